@@ -94,6 +94,7 @@ struct situation {
     msec lost_at;         /* when a running worker was found lost, if that is news; else 0 */
     bool sheds_lost;
     bool can_replace;    /* a doomed worker, not yet evicted, could land elsewhere */
+    bool may_lose_nodes; /* if all workers stopped, waiting pods could take their nodes */
     bool counts_workers; /* false when another autoscaler decides how many run */
     bool size_is_floor;  /* of its one group; see policy/floor.h */
     bool floor_expired;  /* it is time to ask for that floor again */

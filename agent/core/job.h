@@ -85,6 +85,7 @@ struct evaluation {
      */
     const char *details[REASON_COUNT];
     char barred_why[400];
+    char may_lose_nodes_why[200]; /* a clause, if the situation says so */
 };
 
 /* Whether its back end has its first list, so that it can be evaluated. */
