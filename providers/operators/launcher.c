@@ -166,6 +166,7 @@ bool launch_add_workers(struct launch *launch, struct workload *workload, const 
     if (!launcher.is_alone)
         find_host(workload, &launcher.line);
     find_restarts(workload, &launcher);
+    shutdown_read(&workload->shutdown, template, &launcher.line, launcher.has_range);
     add_member(launch, &launcher, place, group->size);
     launch->workers_have_range |= launcher.has_range;
     workload->declared |= launcher.has_range;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/cluster/placement.h"
+#include "providers/operators/shutdown.h"
 
 struct details;
 struct job_kind;
@@ -70,6 +71,7 @@ struct workload {
     wall_time ended;      /* 0 if that does not say when */
     bool can_steer, can_suspend; /* whether a resize may carry `node_selector`, or `suspension` */
     bool parked; /* suspended by a resize: it is ready, has size 0, and resumes when it grows */
+    struct shutdown shutdown;
     struct details *details;
 };
 
