@@ -11,6 +11,13 @@ enum action {
     ACTION_FLOOR,   /* of a change only: it goes with a decision to do nothing */
 };
 
+/* Room that the job is about to need. It stays the same as that room turns up. */
+struct room_request {
+    enum reason why;          /* MIGRATE, RISK_MIGRATE or COMEBACK; NONE if it needs none */
+    int workers[MOST_GROUPS]; /* beside those that it has on sound nodes */
+    msec until;               /* when it gives up waiting */
+};
+
 struct decision {
     enum action action;
     enum reason reason;  /* why it acts, or what keeps it from acting */
@@ -30,6 +37,7 @@ struct decision {
     bool pinned;    /* it could not give up a worker now, even to yield */
     int sizes[MOST_GROUPS];
     int grown; /* a bit for each group that it adds workers to */
+    struct room_request wants_room;
 
     msec until;     /* when `reason` stops blocking; 0 if no time is known */
     msec next_look; /* when the outcome could change although nothing else has; 0 for never */

@@ -102,6 +102,7 @@ static void check_policy(void *values, struct faults *faults)
     if (!setting_is_given(policy, "scale_out_interval"))
         policy->scale_out_interval = policy->scale_interval;
     policy->yields = setting_is_given(policy, "yield_after");
+    policy->has_save_time = setting_is_given(policy, "save_time");
 
     bool size_in_range = !policy->sizes.count;
     for (size_t i = 0; i < policy->sizes.count; i++)
@@ -136,7 +137,10 @@ static const struct setting policy_settings[] = {
     {KEY(restart_reserve, INT), .fallback = "2", .least = 0, .most = 1000000},
     {KEY(checkpoint_timeout, DURATION), .fallback = "30m"},
     {KEY(on_preemption, WORD), .fallback = "scale-in",
-     .words = (const char *const[]){"scale-in", "replace", "alert", NULL}},
+     .words = (const char *const[]){"scale-in", "replace", "alert", "migrate", NULL}},
+    {KEY(on_risk, WORD), .later = true, .fallback = "avoid",
+     .words = (const char *const[]){"avoid", "migrate", NULL}},
+    {KEY(save_time, DURATION), .later = true, .most = DAY},
     {KEY(growth, WORD), .fallback = "request",
      .words = (const char *const[]){"request", "fit", NULL}},
     {KEY(borrow, BOOL), .later = true, .fallback = "false"},

@@ -50,6 +50,12 @@ enum on_preemption {
     ON_PREEMPTION_SCALE_IN,
     ON_PREEMPTION_REPLACE,
     ON_PREEMPTION_ALERT,
+    ON_PREEMPTION_MIGRATE,
+};
+
+enum on_risk {
+    ON_RISK_AVOID,
+    ON_RISK_MIGRATE,
 };
 
 struct policy {
@@ -67,6 +73,9 @@ struct policy {
     int restart_reserve;     /* restarts kept for real failures */
     msec checkpoint_timeout;
     enum on_preemption on_preemption;
+    enum on_risk on_risk;
+    msec save_time; /* only if `has_save_time` */
+    bool has_save_time;
 
     enum growth growth;
     bool borrow; /* it may grow into quota that its queue borrows from others */

@@ -9,6 +9,9 @@
     X(RULE, "rule")                                                                                \
     X(RECLAIM, "reclaim")                                                                          \
     X(RECLAIM_REPLACE, "reclaim-replace")                                                          \
+    X(MIGRATE, "migrate")                                                                          \
+    X(RISK_MIGRATE, "risk-migrate")                                                                \
+    X(COMEBACK, "comeback")                                                                        \
     X(OUT_OF_BOUNDS, "out-of-bounds")                                                              \
     X(HOLD, "hold")                                                                                \
     X(PENDING_TIMEOUT, "pending-timeout")                                                          \
@@ -40,12 +43,14 @@
     X(RECLAIM_NO_SHRINK, "reclaim-no-shrink")                                                      \
     X(RENDEZVOUS_HOST, "rendezvous-host")                                                          \
     X(RESTART_BUDGET, "restart-budget")                                                            \
+    X(RESTART_COST, "restart-cost")                                                                \
     X(FINISHING, "finishing")                                                                      \
     X(STALLED, "stalled")                                                                          \
     X(NOT_RECOVERED, "not-recovered")                                                              \
     X(WORKERS_PENDING, "workers-pending")                                                          \
     /* A change has to wait. */                                                                    \
     X(IN_FLIGHT, "in-flight")                                                                      \
+    X(AWAITING_ROOM, "awaiting-room")                                                              \
     X(ALLOCATING, "allocating")                                                                    \
     X(INTERVAL, "interval")                                                                        \
     X(WARMUP, "warmup")                                                                            \

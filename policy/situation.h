@@ -54,7 +54,8 @@ struct group_situation {
     bool at_risk;       /* new workers could land only in pools that are flagged at risk */
     enum reason closed; /* unless NONE, why it may not grow now, whatever the trigger */
     bool room_known;
-    int room; /* workers that could be added */
+    int room;        /* workers that could be added, or put in the place of doomed ones */
+    int room_coming; /* more that will fit once the nodes that have been asked for are there */
 };
 
 /* What the allocation step allows. Zeroed, it allows everything. */
@@ -92,6 +93,9 @@ struct situation {
     bool queue_stopped;   /* it is suspended because its queue took its quota away */
     int restarts_allowed; /* -1 if a shrink costs none */
     msec lost_at;         /* when a running worker was found lost, if that is news; else 0 */
+    msec deadline;        /* the earliest of its doomed workers; 0 if none has one */
+    msec grace;           /* of its pods */
+    msec save_time;       /* as measured; 0 if it has not been */
     bool sheds_lost;
     bool can_replace;    /* a doomed worker, not yet evicted, could land elsewhere */
     bool may_lose_nodes; /* if all workers stopped, waiting pods could take their nodes */

@@ -42,6 +42,20 @@ struct outlook preemption_outlook(const struct preemption *self, const struct re
                             replica->pod->uid, agent_now(self->agent));
 }
 
+struct outlook preemption_job_outlook(const struct job *job)
+{
+    struct outlook first = {0};
+    VEC_FOREACH (replica, &job->workers.replicas) {
+        if (!replica->worker.doomed || replica->worker.state > WORKER_RUNNING)
+            continue;
+        struct outlook outlook =
+            preemption_outlook(job->agent->modules[MODULE_PREEMPTION], replica);
+        if (!first.class || time_earliest(first.deadline, outlook.deadline) != first.deadline)
+            first = outlook;
+    }
+    return first;
+}
+
 void preemption_store(struct preemption *self, const struct incident *incident)
 {
     AUTO_JSON *stored = incident->evidence.count
@@ -262,6 +276,9 @@ static void update(void *context, struct job *job, const struct evaluation *eval
 
 static void observe(void *context, const struct job *job, struct evaluation *evaluation)
 {
+    struct situation *situation = &evaluation->situation;
+    situation->deadline = preemption_job_outlook(job).deadline;
+    situation->grace = job->workload->shutdown.known ? job->workload->shutdown.grace : 30 * SECOND;
     losses_observe(job, evaluation);
     risks_observe(context, job, evaluation);
     growth_observe(context, job, evaluation);

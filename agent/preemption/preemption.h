@@ -14,11 +14,13 @@
 
 #include "base/cluster/pool.h"
 #include "base/time.h"
+#include "signals/preempt.h"
 
 #include <stdbool.h>
 #include <stdint.h>
 
 struct agent;
+struct job;
 struct kube_node;
 
 /* Whether the node is being drained, reclaimed or removed, or is gone: it has no room to offer. */
@@ -26,6 +28,10 @@ bool preemption_node_doomed(const struct agent *agent, const struct kube_node *n
 
 /* Whether a risk hint stands against the pool. Nothing should grow into it. */
 bool preemption_pool_at_risk(const struct agent *agent, const struct pool *pool);
+
+/* Of the job's doomed worker with the earliest deadline; else of class NOTICE_NONE. Its workers
+ * must have been surveyed. */
+struct outlook preemption_job_outlook(const struct job *job);
 
 /* Grows whenever one of the answers above may have changed. */
 uint64_t preemption_version(const struct agent *agent);
