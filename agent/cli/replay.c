@@ -50,6 +50,8 @@ static enum exit_status replay_scenario(const struct invocation *invocation, str
     AUTO_JSON *report = replay_results(replay);
     if (invocation->json)
         command_print_json(report);
+    else if (command_option(invocation, "csv"))
+        replay_print_csv(report);
     else
         replay_print_results(scenario, report);
     AUTO_REPORT page = {0};
@@ -62,6 +64,10 @@ static enum exit_status replay_scenario(const struct invocation *invocation, str
 
 static enum exit_status run_replay(const struct invocation *invocation)
 {
+    if (command_option(invocation, "csv") &&
+        (invocation->json || command_option(invocation, "recorded") ||
+         command_option(invocation, "decisions")))
+        return command_fail(EXIT_USAGE, "--csv does not go with --json, --decisions or --recorded");
     if (command_option(invocation, "recorded"))
         return replay_recorded(invocation);
     if (!invocation->operands.count)
@@ -91,6 +97,7 @@ const struct command replay_command = {
             {"compare", NULL, "add the baselines and the offline optimum"},
             {"against", "NAMES", "add only these, such as greedy,optimum"},
             {"decisions", NULL, "list every resize, with its reason"},
+            {"csv", NULL, "print a row for the policy and each baseline, as CSV"},
             {"html", "FILE", "also write the report page, with plots"},
             {"recorded", NULL, "replay what the service saw, under the configuration's rules"},
             {"since", "TIME", "with --recorded: from this time, date or duration ago"},

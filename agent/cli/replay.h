@@ -12,3 +12,5 @@ enum exit_status replay_recorded(const struct invocation *invocation);
 void replay_print_decisions(const json_t *decisions);
 /* Prints what replay_results() gives, as tables. */
 void replay_print_results(const struct scenario *scenario, const json_t *report);
+/* The same with a row for the policy and each baseline. */
+void replay_print_csv(const json_t *report);

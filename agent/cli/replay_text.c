@@ -2,8 +2,20 @@
 #include "agent/cli/print.h"
 #include "agent/cli/replay.h"
 #include "agent/replay/results.h"
+#include "agent/report/figures.h"
 
 #include <math.h>
+
+static const char *const csv_figures[] = {"cost",
+                                          "useful_work",
+                                          "cost_per_useful_work",
+                                          "mean_completion_seconds",
+                                          "resizes",
+                                          "restarts",
+                                          "missed_deadlines",
+                                          "saving",
+                                          "saving_per_useful_work",
+                                          NULL};
 
 void replay_print_decisions(const json_t *decisions)
 {
@@ -46,12 +58,12 @@ static void print_jobs(const json_t *report)
     struct columns table = {0};
     size_t index;
     json_t *row;
-    columns_heading(&table, "JOB\tPOLICY\tCOST\tWORK\tRESIZES\tEVICTIONS\tLOST\tFINISHED");
+    columns_heading(&table, "JOB\tPOLICY\tCOST\tUSEFUL WORK\tRESIZES\tEVICTIONS\tLOST\tFINISHED");
     json_array_foreach (json_at(report, "jobs"), index, row) {
         columns_add(&table, "%s", print_text(row, "job"));
         columns_add(&table, "%s", print_text(row, "policy"));
         columns_add(&table, "%.2f", json_real_at(row, "cost", 0));
-        columns_add(&table, "%.1fh", json_real_at(row, "work_hours", 0));
+        columns_add(&table, "%.1fh", json_real_at(row, "useful_work", 0));
         columns_add(&table, "%d", print_int(row, "resizes"));
         columns_add(&table, "%d", print_int(row, "evictions"));
         columns_add(&table, "%s",
@@ -64,25 +76,43 @@ static void print_jobs(const json_t *report)
            json_real_at(report, "cost", 0), print_text(report, "currency"),
            json_real_at(report, "spot_cost", 0), json_real_at(report, "on_demand_cost", 0),
            json_real_at(report, "restart_cost", 0), json_real_at(report, "move_cost", 0));
+    double completion = json_real_at(report, "mean_completion_seconds", NAN);
+    if (json_array_size(json_at(report, "jobs")) > 1 && !isnan(completion))
+        printf("A job took %s from its arrival to its end, on average.\n",
+               duration_format(llround(completion) * SECOND).text);
+}
+
+static struct short_text figure_at(const json_t *row, const char *key, int decimals)
+{
+    return figure_format(json_real_at(row, key, NAN), decimals);
+}
+
+static struct short_text percent_saved(const json_t *row)
+{
+    struct short_text text = {"-"};
+    double share = json_real_at(row, "saving_per_useful_work", NAN);
+    if (!isnan(share))
+        text_format(text.text, sizeof text.text, "%s%%", figure_format(100 * share, 0).text);
+    return text;
 }
 
 static void add_comparison(struct columns *table, const char *name, const json_t *row,
                            double optimum)
 {
-    double cost = json_real_at(row, "cost", 0), work = json_real_at(row, "work_hours", 0);
+    double cost = json_real_at(row, "cost", 0);
     bool is_bound = json_is_false(json_at(row, "exact"));
     columns_add(table, "%s%s", name, is_bound ? " (a lower bound)" : "");
     columns_add(table, "%.2f", cost);
     if (optimum > 0)
         columns_add(table, "%.3f", cost / optimum);
-    else if (work > 0)
-        columns_add(table, "%.4f", cost / work);
-    else
-        columns_add(table, "-");
     if (json_at(row, "resizes")) {
-        columns_add(table, "%.1fh", work);
+        columns_add(table, "%.1fh", json_real_at(row, "useful_work", 0));
+        columns_add(table, "%s", figure_at(row, "cost_per_useful_work", 4).text);
         columns_add(table, "%d", print_int(row, "resizes"));
         columns_add(table, "%d", print_int(row, "missed_deadlines"));
+        const char *caveat = json_string_value(json_at(row, "caveat"));
+        columns_add(table, "%s%s%s", percent_saved(row).text, caveat ? "; it " : "",
+                    caveat ? caveat : "");
     }
     columns_end_row(table);
 }
@@ -93,8 +123,10 @@ static void print_comparison(const json_t *report)
     double optimum = json_real_at(report, "baselines." OPTIMUM ".cost", 0);
     const char *name;
     json_t *row;
-    columns_heading(&table, optimum > 0 ? "RUN\tCOST\tOVER OPTIMUM\tWORK\tRESIZES\tLATE"
-                                        : "RUN\tCOST\tPER WORK HOUR\tWORK\tRESIZES\tLATE");
+    AUTO_FREE char *heading =
+        xasprintf("RUN\tCOST\t%sUSEFUL WORK\tPER HOUR\tRESIZES\tLATE\tPOLICY SAVES PER HOUR",
+                  optimum > 0 ? "OVER OPTIMUM\t" : "");
+    columns_heading(&table, heading);
     add_comparison(&table, "this policy", report, optimum);
     json_object_foreach (json_at(report, "baselines"), name, row)
         add_comparison(&table, name, row, optimum);
@@ -102,6 +134,32 @@ static void print_comparison(const json_t *report)
     columns_print(&table, stdout, "");
     json_object_foreach (json_at(report, "not_compared"), name, row)
         printf("Not compared: %s %s.\n", name, json_string_value(row));
+}
+
+static void print_csv_row(const char *name, const json_t *row)
+{
+    printf("%s", name);
+    for (const char *const *key = csv_figures; *key; key++) {
+        putchar(',');
+        if (json_is_number(json_at(row, *key)))
+            printf("%.15g", json_real_at(row, *key, 0));
+    }
+    /* A caveat has no quotes, and no text of the user's. */
+    const char *caveat = json_string_value(json_at(row, "caveat"));
+    printf(",\"%s\"\n", caveat ? caveat : "");
+}
+
+void replay_print_csv(const json_t *report)
+{
+    const char *name;
+    json_t *row;
+    printf("run");
+    for (const char *const *key = csv_figures; *key; key++)
+        printf(",%s", *key);
+    puts(",caveat");
+    print_csv_row("policy", report);
+    json_object_foreach (json_at(report, "baselines"), name, row)
+        print_csv_row(name, row);
 }
 
 void replay_print_results(const struct scenario *scenario, const json_t *report)

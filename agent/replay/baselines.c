@@ -190,19 +190,20 @@ static void forget_spells(struct replay_run *run)
 }
 
 static const struct replay_driver fixed = {.choose = choose_fixed};
-static const struct replay_driver spot_only = {.choose = choose_spot};
-static const struct replay_driver on_demand_only = {.choose = choose_on_demand};
+static const struct replay_driver spot_only = {.choose = choose_spot, .avoids_on_demand = true};
+static const struct replay_driver on_demand_only = {.choose = choose_on_demand,
+                                                    .avoids_spot = true};
 static const struct replay_driver greedy = {.choose = choose_greedy};
 static const struct replay_driver uniform = {.choose = choose_uniform};
 static const struct replay_driver uniform_idling = {.choose = choose_uniform_idling};
-static const struct replay_driver scoring = {sizeof(struct spells *), choose_by_score,
-                                             forget_spells};
+static const struct replay_driver scoring = {
+    .size = sizeof(struct spells *), .choose = choose_by_score, .stop = forget_spells};
 
 const struct replay_baseline replay_baselines[] = {
     {"fixed-size", &fixed, AT_OWN_SIZE, false},
     {"always-maximum", &fixed, AT_MOST, false},
-    {"spot-only", &spot_only, AT_OWN_SIZE, false},
-    {"on-demand-only", &on_demand_only, AT_OWN_SIZE, false},
+    {FIXED_ON_SPOT, &spot_only, AT_OWN_SIZE, false},
+    {FIXED_ON_DEMAND, &on_demand_only, AT_OWN_SIZE, false},
     {"greedy", &greedy, AT_OWN_SIZE, true},
     {"uniform-progress", &uniform, AT_OWN_SIZE, true},
     {"uniform-progress-idling", &uniform_idling, AT_OWN_SIZE, true},
@@ -210,6 +211,14 @@ const struct replay_baseline replay_baselines[] = {
     {"skynomad-rule", &scoring, AT_OWN_SIZE, true},
     {0},
 };
+
+const struct replay_baseline *replay_baseline_named(const char *name)
+{
+    const struct replay_baseline *baseline = replay_baselines;
+    while (baseline->name && !text_equal(baseline->name, name))
+        baseline++;
+    return baseline->name ? baseline : NULL;
+}
 
 static int own_size(const struct scenario_job *scenario_job)
 {

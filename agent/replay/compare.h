@@ -3,6 +3,9 @@
 
 #include "agent/replay/sim.h"
 
+#define FIXED_ON_SPOT "spot-only"
+#define FIXED_ON_DEMAND "on-demand-only"
+
 struct replay_baseline {
     const char *name;
     const struct replay_driver *driver;
@@ -16,6 +19,8 @@ struct replay_baseline {
 
 /* Ends in {0}. */
 extern const struct replay_baseline replay_baselines[];
+/* NULL if there is none. */
+const struct replay_baseline *replay_baseline_named(const char *name);
 
 /* Fills a result for each job. Gives NULL, or why the baseline does not apply. */
 const char *replay_run_baseline(const struct scenario *scenario,

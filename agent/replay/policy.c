@@ -357,4 +357,5 @@ static void stop(struct replay_run *run)
     free(driven->planning);
 }
 
-const struct replay_driver replay_policy_driver = {sizeof(struct driven), choose, stop};
+const struct replay_driver replay_policy_driver = {
+    .size = sizeof(struct driven), .choose = choose, .stop = stop};

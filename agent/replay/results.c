@@ -9,27 +9,16 @@ static double rounded(double value)
     return round(value * 1e6) / 1e6;
 }
 
-static void put_results(json_t *row, const struct replay_result *results, size_t count)
+static void put_total(json_t *row, const struct replay_total *total)
 {
-    struct replay_result sum = {0};
-    int missed = 0;
-    for (const struct replay_result *result = results; result < results + count; result++) {
-        sum.spot_cost += result->spot_cost;
-        sum.on_demand_cost += result->on_demand_cost;
-        sum.restart_cost += result->restart_cost;
-        sum.move_cost += result->move_cost;
-        sum.work_hours += result->work_hours;
-        sum.gpu_hours += result->gpu_hours;
-        sum.stalled += result->stalled;
-        sum.resizes += result->resizes;
-        sum.restarts += result->restarts;
-        sum.evictions += result->evictions;
-        missed += result->missed_deadline;
-    }
+    const struct replay_result sum = total->sum;
     json_set_real(row, "cost", rounded(replay_cost(&sum)));
     json_set_int(row, "resizes", sum.resizes);
-    json_set_int(row, "missed_deadlines", missed);
+    json_set_int(row, "missed_deadlines", total->missed_deadlines);
     json_set_real(row, "work_hours", rounded(sum.work_hours));
+    json_set_real(row, "useful_work", rounded(sum.useful_work));
+    json_set_real(row, "cost_per_useful_work", rounded(replay_cost_per_work(total)));
+    json_set_real(row, "mean_completion_seconds", rounded(total->mean_completion));
     json_set_real(row, "gpu_hours", rounded(sum.gpu_hours));
     json_set_int(row, "restarts", sum.restarts);
     json_set_int(row, "evictions", sum.evictions);
@@ -38,6 +27,22 @@ static void put_results(json_t *row, const struct replay_result *results, size_t
     json_set_real(row, "on_demand_cost", rounded(sum.on_demand_cost));
     json_set_real(row, "restart_cost", rounded(sum.restart_cost));
     json_set_real(row, "move_cost", rounded(sum.move_cost));
+}
+
+static struct replay_total put_run(json_t *row, const struct scenario *scenario,
+                                   const struct replay_result *results)
+{
+    struct replay_total total =
+        replay_total_of(scenario->scenario_jobs.items, results, scenario->scenario_jobs.count);
+    put_total(row, &total);
+    return total;
+}
+
+static void put_saving(json_t *row, const struct replay_saving *saving)
+{
+    json_set_real(row, "saving", rounded(saving->amount));
+    json_set_real(row, "saving_per_useful_work", rounded(saving->per_work));
+    json_set_text(row, "caveat", *saving->caveat ? saving->caveat : NULL);
 }
 
 static void note_reach(struct replay *replay, const struct replay_result *results)
@@ -84,13 +89,14 @@ static void run_policies(struct replay *replay, struct replay_result *results, j
     replay->progress.stage = "the policy";
     replay_simulate(scenario, &replay_policy_driver, NULL, &watcher, results);
     note_reach(replay, results);
-    put_results(report, results, scenario->scenario_jobs.count);
+    replay->total = put_run(report, scenario, results);
     for (size_t i = 0; i < scenario->scenario_jobs.count; i++) {
         const struct scenario_job *scenario_job = &scenario->scenario_jobs.items[i];
         json_t *row = json_append_object(json_child_array(report, "jobs"));
         json_set_text(row, "job", scenario_job->job->name);
         json_set_text(row, "policy", scenario_job->policy->name);
-        put_results(row, &results[i], 1);
+        struct replay_total own = replay_total_of(scenario_job, &results[i], 1);
+        put_total(row, &own);
         json_set_time(row, "finished", results[i].finished ? results[i].ended : 0);
         json_set_time(row, "deadline", scenario_job->deadline);
     }
@@ -144,7 +150,9 @@ static void run_baselines(struct replay *replay, struct replay_result *results, 
         const char *why = replay_run_baseline(replay->scenario, baseline, &watcher, results);
         if (!why) {
             note_reach(replay, results);
-            put_results(row, results, replay->scenario->scenario_jobs.count);
+            struct replay_total total = put_run(row, replay->scenario, results);
+            struct replay_saving saving = replay_saving_of(&replay->total, &total);
+            put_saving(row, &saving);
         }
         file_row(report, baseline->name, row, why);
     }

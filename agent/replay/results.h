@@ -10,6 +10,7 @@
 
 #include "agent/replay/compare.h"
 #include "agent/replay/progress.h"
+#include "agent/replay/saving.h"
 
 #define OPTIMUM "optimum"
 
@@ -17,7 +18,8 @@ struct replay {
     const struct scenario *scenario;
     struct text_list compared;
     struct replay_progress progress;
-    json_t *decisions; /* NULL unless they are asked for */
+    struct replay_total total; /* of the policies */
+    json_t *decisions;         /* NULL unless they are asked for */
     /* By job, over every run so far: what the optimum must cover to be a bound on them all. */
     struct reach {
         msec ended;

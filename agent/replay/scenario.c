@@ -152,6 +152,7 @@ static const struct section scenario_section = {
             {KEY(prices, PATH), .required = true},
             {KEY(capacity, PATH)},
             {KEY(usage, PATH)},
+            {KEY(idle_below, REAL), .fallback = "10", .least = 0, .most = 100},
             {KEY(notices, BOOL), .fallback = "false"},
             {KEY(on_demand_prices, LIST), .section = &on_demand_section, .most = MOST_REPLAY_SITES},
             {KEY(jobs, LIST), .section = &job_section, .required = true, .least = 1,
@@ -242,6 +243,7 @@ static void set_times(struct scenario *scenario, struct faults *faults)
     scenario->end = last ? time_latest(last, scenario->start) + 1 : scenario->start;
     VEC_FOREACH (scenario_job, &scenario->scenario_jobs) {
         const struct replay_job *job = scenario_job->job;
+        scenario_job->submitted = scenario->start + job->arrival;
         scenario_job->arrival = scenario->start + (job->arrival + tick - 1) / tick * tick;
         scenario_job->deadline = job->deadline ? scenario->start + job->deadline / tick * tick : 0;
         scenario->end = time_latest(scenario->end, scenario_job->deadline);

@@ -29,6 +29,7 @@ struct replay_settings {
     msec tick, duration, *start;
     int version;
     bool notices;
+    double idle_below;
     struct setting_list jobs, policies, on_demand_prices;
 };
 
@@ -56,8 +57,8 @@ struct scenario_job {
     const struct replay_job *job;
     const struct policy *policy;
     struct bounds bounds;
-    VEC(int) pools; /* that it may use */
-    msec arrival;
+    VEC(int) pools;            /* that it may use */
+    msec submitted, arrival;   /* the second is the first tick from then on */
     msec deadline;             /* the last end of a tick that is in time; 0 for none */
     bool has_util, has_memory; /* in the usage file */
 };

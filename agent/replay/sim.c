@@ -175,7 +175,17 @@ static void bill(struct replay_run *run)
         work = result->finished ? left : work;
         run->work += work;
     }
-    result->work_hours += (double)work / RATE_UNIT / (double)HOUR;
+    double hours = (double)work / RATE_UNIT / (double)HOUR;
+    result->work_hours += hours;
+    /* Usage that is not known counts as busy. */
+    if (!(run->world->usage[run->index].util < run->world->scenario->settings->idle_below))
+        result->useful_work += hours;
+}
+
+static bool lacks_prices(const struct replay_run *run, const struct replay_driver *driver)
+{
+    return (driver->avoids_spot || replay_cheapest(run, true, 0) < 0) &&
+           (driver->avoids_on_demand || replay_cheapest(run, false, 0) < 0);
 }
 
 static void tell(const struct replay_watcher *watcher, const struct replay_run *run,
@@ -191,6 +201,7 @@ static void tell(const struct replay_watcher *watcher, const struct replay_run *
                       .util = run->held.size ? world->usage[run->index].util : NAN,
                       .cost = replay_cost(&run->result) - replay_cost(before),
                       .work_hours = run->result.work_hours - before->work_hours,
+                      .useful_work = run->result.useful_work - before->useful_work,
                   });
 }
 
@@ -207,6 +218,8 @@ static void take_turn(struct replay_world *world, struct replay_run *run,
         start(run, stop);
     if (option.size)
         bill(run);
+    else if (run->size && lacks_prices(run, driver))
+        run->result.unpriced += scenario->settings->tick;
     if (run->is_watched)
         tell(watcher, run, &before);
     free(run->message);

@@ -26,9 +26,11 @@ struct replay_world {
 struct replay_result {
     double spot_cost, on_demand_cost, restart_cost, move_cost; /* these add up to the cost */
     double work_hours;                                         /* at size 1 */
+    double useful_work; /* the part of that in which its GPUs were not idle */
     double gpu_hours;
     msec stalled;
-    msec ended; /* the end of its last tick */
+    msec unpriced; /* it wanted workers, and no pool that it could use had a price */
+    msec ended;    /* the end of its last tick */
     int resizes, restarts, evictions, largest;
     bool finished, missed_deadline;
 };
@@ -61,6 +63,7 @@ struct replay_driver {
     /* What to hold for this tick; it must fit replay_room(). Counts its own resizes. */
     struct plan_option (*choose)(struct replay_run *run);
     void (*stop)(struct replay_run *run); /* optional */
+    bool avoids_spot, avoids_on_demand;
 };
 
 /* Runs the job's policy through the code that the service uses. */
@@ -72,7 +75,7 @@ struct replay_tick {
     msec time;
     double price; /* per instance-hour, of the pool held or else the cheapest on spot; 0 if none */
     double util;  /* NAN if not known */
-    double cost, work_hours; /* of this tick */
+    double cost, work_hours, useful_work; /* of this tick */
 };
 
 /* Both callbacks are optional. */

@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-#define FIXED_ON_SPOT "spot-only"
-
 struct drawing {
     struct report *report;
     const struct scenario *scenario;
@@ -165,10 +163,7 @@ void report_replay(struct report *report, const struct scenario *scenario, const
     replay_simulate(scenario, &replay_policy_driver, NULL,
                     &(struct replay_watcher){on_policy_tick, on_progress, &drawing}, results);
     note_outcome(&drawing, "The policy", results);
-    const struct replay_baseline *fixed = replay_baselines;
-    while (!text_equal(fixed->name, FIXED_ON_SPOT))
-        fixed++;
-    replay_run_baseline(scenario, fixed,
+    replay_run_baseline(scenario, replay_baseline_named(FIXED_ON_SPOT),
                         &(struct replay_watcher){on_fixed_tick, on_progress, &drawing}, results);
     note_outcome(&drawing, "Fixed size on spot", results);
     text_list_add(

@@ -15,6 +15,17 @@ def test_the_example_is_labelled_and_nothing_in_time_beats_its_optimum(agent):
     assert report["cost"] < report["baselines"]["on-demand-only"]["cost"]
 
 
+def test_a_baseline_that_did_less_says_so_beside_its_saving(agent):
+    caveat = "did 112.3 hours of useful work to the policy's 160.0 and missed 1 deadline"
+    against = ["replay", EXAMPLE, "--against", "spot-only,on-demand-only"]
+    baselines = agent.json(*against)["baselines"]
+    assert baselines["spot-only"]["caveat"] == caveat and baselines["spot-only"]["saving"] < 0
+    assert not baselines["on-demand-only"]["caveat"] and baselines["on-demand-only"]["saving"] > 0
+    for form in ([], ["--csv"]):
+        lines = agent.cli(*against, *form).stdout.splitlines()
+        assert [line[:9] for line in lines if caveat in line] == ["spot-only"]
+
+
 def test_policies_come_from_the_configuration_and_faults_exit_with_2(agent):
     agent.configure({"policies": [{"name": "small", "selector": "team=a",
                                    "rules": [{"name": "shrink", "scale": "min"}]}]})

@@ -1,4 +1,5 @@
 #include "agent/replay/compare.h"
+#include "agent/replay/saving.h"
 #include "base/random.h"
 #include "tests/unit/test.h"
 
@@ -18,7 +19,7 @@ static void free_scenario(struct scenario **scenario)
     scenario_free(*scenario);
 }
 
-/* NULL leaves the faults in `faults_text`. */
+/* ' stands for ". NULL leaves the faults in `faults_text`. */
 static struct scenario *load(const char *prices, const char *capacity, const char *settings,
                              const char *job, const char *policy)
 {
@@ -29,6 +30,8 @@ static struct scenario *load(const char *prices, const char *capacity, const cha
                   "jobs = ({ name = \"a\"; policy = \"p\"; %s });\n"
                   "policies = ({ name = \"p\"; selector = \"any\"; %s });\n",
                   capacity ? "capacity = \"capacity.csv\";" : "", settings, job, policy);
+    for (char *quote = text; (quote = strchr(quote, '\''));)
+        *quote = '"';
     struct faults faults = {0};
     struct scenario *scenario =
         scenario_load(test_write_file("scenario.conf", text), "/no/such/file", &faults);
@@ -104,6 +107,60 @@ TEST(replay, idle_gpus_shrink_a_job_and_missing_usage_does_not)
     REQUIRE(idle && unread);
     CHECK_INT(play(idle).resizes, 2);
     CHECK_INT(play(unread).resizes, 0);
+}
+
+static struct replay_saving saving_against(const struct scenario *scenario, const char *name)
+{
+    struct replay_result ours = play(scenario), theirs;
+    CHECK(!replay_run_baseline(scenario, replay_baseline_named(name), NULL, &theirs));
+    struct replay_total policy = replay_total_of(scenario->scenario_jobs.items, &ours, 1);
+    struct replay_total baseline = replay_total_of(scenario->scenario_jobs.items, &theirs, 1);
+    return replay_saving_of(&policy, &baseline);
+}
+
+TEST(replay, idle_time_is_no_useful_work_so_an_idle_rule_saves)
+{
+    test_write_file("usage.csv", "time,job,gpu_util\n2026-01-01T00:00:00Z,a,90\n"
+                                 "2026-01-01T06:00:00Z,a,2\n2026-01-01T18:00:00Z,a,90\n");
+    AUTO_SCENARIO *scenario = load(
+        PRICES, NULL, "usage = 'usage.csv'; duration = '24h';", "size = 8; restart_cost = '0s';",
+        "min = 2; rules = ({ name = 'idle'; when = 'gpu.util < 20'; for = '0s'; scale = 'min'; },"
+        "{ name = 'busy'; scale = 'initial'; });");
+    REQUIRE(CHECK_STR(faults_text, ""));
+    CHECK_NEAR(play(scenario).useful_work, 8 * 12, 1e-6);
+    CHECK_NEAR(play(scenario).work_hours, 8 * 12 + 2 * 12, 1e-6);
+    struct replay_saving saving = saving_against(scenario, FIXED_ON_SPOT);
+    CHECK_NEAR(saving.amount, 6 * 12, 1e-6);
+    CHECK_NEAR(saving.per_work, 0.375, 1e-6);
+    CHECK_STR(saving.caveat, "");
+}
+
+TEST(replay, an_unknown_price_makes_the_saving_unknown)
+{
+    AUTO_SCENARIO *scenario =
+        load("time,instance_type,price,on_demand\n2026-01-01T00:00:00Z,gpu,1,\n"
+             "2026-01-01T01:00:00Z,gpu,1,3\n",
+             NULL, "duration = '2h';", "", "");
+    REQUIRE(CHECK_STR(faults_text, ""));
+    struct replay_saving saving = saving_against(scenario, FIXED_ON_DEMAND);
+    CHECK(isnan(saving.amount) && isnan(saving.per_work));
+    CHECK_HAS(saving.caveat, "a price was not known for 1h");
+    CHECK_NEAR(saving_against(scenario, FIXED_ON_SPOT).amount, 0, 1e-9);
+}
+
+TEST(replay, completion_counts_from_arrival_and_is_unknown_until_all_have_finished)
+{
+    for (int hours = 2; hours <= 3; hours++) {
+        AUTO_FREE char *settings = xasprintf("duration = '%dh';", hours);
+        AUTO_SCENARIO *scenario = load(
+            PRICES, NULL, settings,
+            "work = '55m'; }, { name = 'b'; policy = 'p'; arrival = '25m'; work = '115m';", "");
+        REQUIRE(CHECK_STR(faults_text, ""));
+        struct replay_result results[2];
+        replay_simulate(scenario, &replay_policy_driver, NULL, NULL, results);
+        double mean = replay_total_of(scenario->scenario_jobs.items, results, 2).mean_completion;
+        CHECK(hours == 2 ? isnan(mean) : mean == (60 + 125) * 30);
+    }
 }
 
 TEST(replay, spot_that_is_not_on_offer_is_no_reason_to_grow_on_demand)
