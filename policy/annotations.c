@@ -73,6 +73,23 @@ static void read_sizes(const struct reading *reading)
         refuse(reading, "sizes", "up to 64 sizes with commas between them, such as \"2,4,8\"");
 }
 
+static void read_resize_by(const struct reading *reading)
+{
+    struct restart_terms *terms = &reading->situation->restart;
+    AUTO_FREE char *copy = xstrdup(value_of(reading, "resize-by"));
+    if (!copy)
+        return;
+    const char *word = text_trim(copy);
+    for (enum resize_by way = 0; resize_by_words[way]; way++) {
+        if (text_equal_nocase(word, resize_by_words[way])) {
+            terms->has_own_way = true;
+            terms->own_way = way;
+            return;
+        }
+    }
+    refuse(reading, "resize-by", "\"auto\", \"restart\" or \"in-place\"");
+}
+
 bool annotation_is_set(const char *text)
 {
     static const char *const noes[] = {"false", "no", "off", "0"};
@@ -135,6 +152,7 @@ msec annotations_apply(const struct labels *annotations, msec now, struct clock 
     situation->own_min = read_floor(&reading, "min");
     situation->own_max = read_size(&reading, "max", MOST_WORKERS);
     read_sizes(&reading);
+    read_resize_by(&reading);
     situation->checkpointing = annotation_is_set(value_of(&reading, "checkpointing"));
     return time_earliest(read_pause(&reading, now, pause_seen), read_hold(&reading, now));
 }

@@ -4,6 +4,7 @@
 #include "policy/floor.h"
 #include "policy/forced.h"
 #include "policy/loss.h"
+#include "policy/restart.h"
 #include "policy/rules.h"
 #include "policy/spread.h"
 
@@ -67,6 +68,16 @@ static bool can_pay_for_restart(const struct decision_context *context)
     int allowed = context->situation->restarts_allowed;
     return allowed < 0 ||
            allowed - context->state->restarts_spent > context->policy->restart_reserve;
+}
+
+static bool goes_by_restart(const struct decision_context *context, const struct decision *decision)
+{
+    /* A policy that migrates shrinks for a notice only where it has ruled out a restart. */
+    if (decision->trigger == REASON_RECLAIM &&
+        context->policy->on_preemption == ON_PREEMPTION_MIGRATE)
+        return decision->by_restart;
+    return decision->by_restart || restart_is_chosen(context->policy, context->situation,
+                                                     decision->trigger, decision->sizes);
 }
 
 /* The first rule before the winner that would overrule a move to `wish`, were it active. */
@@ -191,7 +202,8 @@ static enum reason find_danger(const struct decision_context *context,
     if (growth > 0 && growth < situation->gang_least_growth)
         return REASON_GANG;
     /* A job that is stopped altogether starts again with a fresh launcher. */
-    if (removes && decision->target > 0 && !can_pay_for_restart(context))
+    if (removes && decision->target > 0 && !can_pay_for_restart(context) &&
+        !goes_by_restart(context, decision))
         return REASON_RESTART_BUDGET;
     /* New workers restart the others too, so growth endangers a checkpoint like a shrink. */
     if ((removes || growth >= 0 || decision->voluntary) && situation->checkpointing)
@@ -390,8 +402,10 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     keep_size(&context, decision);
 
     enum reason bar = find_bar(&context);
-    decision->pinned = bar || situation->paused_in || situation->checkpointing ||
-                       !can_pay_for_restart(&context) || has_finished_rank(situation);
+    bool shrinks_freely = can_pay_for_restart(&context) ||
+                          (restart_is_wanted(policy, situation) && restart_is_possible(situation));
+    decision->pinned = bar || situation->paused_in || situation->checkpointing || !shrinks_freely ||
+                       has_finished_rank(situation);
     if (!bar)
         decision->reason = decide(&context, &result, decision);
     else if (answer_notice_despite(&context, bar, decision))
@@ -402,7 +416,9 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     await_clearance(situation, decision);
     if (decision->reason == REASON_PAUSED)
         decision->until = situation->paused_until;
+    decision->by_restart = decision->action == ACTION_RESIZE && goes_by_restart(&context, decision);
     decision->restarts = decision->action == ACTION_RESIZE && decision->trigger != REASON_RECLAIM &&
+                         !decision->by_restart &&
                          removes_running_worker(situation, decision->sizes);
     for (int i = 0; i < situation->group_count; i++)
         decision->grown |= (decision->sizes[i] > situation->groups[i].size) << i;

@@ -24,9 +24,10 @@ struct decision {
     enum reason trigger; /* why a change is wanted, whether or not it may happen; else NONE */
     enum reason limit;   /* what cut the step short; else NONE */
     bool voluntary;
-    bool restarts; /* it removes a running worker, which costs the launcher a restart */
-    int rule;      /* the rule that wins, or -1 */
-    int blocker;   /* the earlier rule that blocks it or is counting, or -1 */
+    bool restarts;   /* it removes a running worker, which costs the launcher a restart */
+    bool by_restart; /* all workers stop together, and start again at `sizes` once they are gone */
+    int rule;        /* the rule that wins, or -1 */
+    int blocker;     /* the earlier rule that blocks it or is counting, or -1 */
     unsigned char rule_status[MOST_RULES]; /* each an enum rule_status */
 
     int size;

@@ -116,6 +116,8 @@ static void check_policy(void *values, struct faults *faults)
                       "none of sizes lies between min and max; add one that does");
 }
 
+const char *const resize_by_words[] = {"in-place", "auto", "restart", NULL};
+
 #define KEY(field, kind) SETTING(struct policy, field, kind)
 
 static const struct setting policy_settings[] = {
@@ -141,6 +143,7 @@ static const struct setting policy_settings[] = {
     {KEY(on_risk, WORD), .later = true, .fallback = "avoid",
      .words = (const char *const[]){"avoid", "migrate", NULL}},
     {KEY(save_time, DURATION), .later = true, .most = DAY},
+    {KEY(resize_by, WORD), .later = true, .fallback = "in-place", .words = resize_by_words},
     {KEY(growth, WORD), .fallback = "request",
      .words = (const char *const[]){"request", "fit", NULL}},
     {KEY(borrow, BOOL), .later = true, .fallback = "false"},

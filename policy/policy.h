@@ -46,6 +46,15 @@ enum elastic {
     ELASTIC_DECLARED,
 };
 
+enum resize_by {
+    RESIZE_BY_IN_PLACE,
+    RESIZE_BY_AUTO,
+    RESIZE_BY_RESTART,
+};
+
+/* For each of those, and then NULL. */
+extern const char *const resize_by_words[];
+
 enum on_preemption {
     ON_PREEMPTION_SCALE_IN,
     ON_PREEMPTION_REPLACE,
@@ -73,6 +82,7 @@ struct policy {
     int restart_reserve;     /* restarts kept for real failures */
     msec checkpoint_timeout;
     enum on_preemption on_preemption;
+    enum resize_by resize_by;
     enum on_risk on_risk;
     msec save_time; /* only if `has_save_time` */
     bool has_save_time;

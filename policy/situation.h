@@ -77,6 +77,19 @@ struct plan_advice {
     int sizes[MOST_GROUPS];
 };
 
+/* What policy/restart.h needs to know. Zeroed, the job is never restarted. */
+struct restart_terms {
+    enum stop_by stop_by;
+    bool copes;             /* its training goes on soundly when one worker is signalled */
+    bool sized_at_start;    /* its workers learn the job's size only as they start */
+    bool fixed;             /* it is never resized, but may be stopped and started */
+    bool refused;           /* the last one failed, and not long ago */
+    bool has_own_way;       /* gputide/resize-by overrides the policy... */
+    enum resize_by own_way; /* ...with this */
+    bool
+        stopped; /* it is between the stop and the start; the groups have their sizes from before */
+};
+
 /* agent/history/recorder_frame.c has a row for each member of this and of the structs in it. */
 struct situation {
     enum reason barred; /* unless NONE, why nothing may be done to this job */
@@ -110,6 +123,7 @@ struct situation {
     bool new_workers_idle; /* those added by the last change never joined the training */
     msec paused_until, frozen_until, braked_until; /* 0 if not known */
 
+    struct restart_terms restart;
     struct share share;
     struct plan_advice plan;
 };

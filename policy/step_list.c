@@ -183,6 +183,18 @@ void steps_for_decision(const struct step_context *context, const struct decisio
         choose_evictions(context, add_step(steps, STEP_EVICT), &(const char *){NULL});
         return;
     }
+    if (decision->by_restart) {
+        static const int none[MOST_GROUPS];
+        int had[MOST_GROUPS];
+        struct step *stop = add_step(steps, STEP_STOP);
+        for (int i = 0; i < situation->group_count; i++)
+            had[i] = situation->groups[i].size;
+        stop->from = decision->size;
+        stop->suspends = situation->restart.stop_by == STOP_BY_SUSPEND;
+        set_sizes(context, none, stop);
+        add_start(context, decision->sizes, had, steps);
+        return;
+    }
     struct step *step = add_step(steps, decision->trigger == REASON_RENEWAL            ? STEP_RENEW
                                         : decision->target || situation->size_is_floor ? STEP_RESIZE
                                                                                        : STEP_STOP);

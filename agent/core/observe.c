@@ -75,6 +75,13 @@ void job_survey(struct job *job, struct evaluation *evaluation, bool thorough)
     situation->created = agent_from_wall(job->agent, workload->created);
     situation->restarts_allowed = workload->restarts_allowed;
     situation->sheds_lost = workload->sheds_lost;
+    situation->restart = (struct restart_terms){
+        .stop_by = workload->stop_by,
+        .copes = workload->copes,
+        .sized_at_start = workload->sized_at_start,
+        .fixed = workload->restartable,
+        .refused = evaluation->now < job->refused_move.until,
+    };
 
     if (!job->backend->survey(job, evaluation))
         bar(evaluation, REASON_CLUSTER_UNKNOWN, NULL);

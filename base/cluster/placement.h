@@ -18,6 +18,13 @@ enum removal {
     REMOVAL_UNSETTLED, /* those not yet running, then any */
 };
 
+/* How all the workers of a job are stopped together. */
+enum stop_by {
+    STOP_BY_NOTHING,
+    STOP_BY_SUSPEND,
+    STOP_BY_ZERO, /* its size is set to 0 */
+};
+
 struct resource {
     char *name;
     int64_t milli;

@@ -224,6 +224,7 @@ static bool is_set_by_another(const json_t *object, const char *path)
 void reading_suspension(struct workload *workload, const json_t *object, const char *path)
 {
     workload->can_suspend = true;
+    workload->stop_by = STOP_BY_SUSPEND;
     if (!json_true_at(object, path))
         return;
     /* The annotation stays behind when the owner resumes the job by hand. */
@@ -415,6 +416,8 @@ void workload_read(struct workload *workload, const struct job_kind *kind, const
     check_companions(workload, view);
     writers_read(workload, object);
     check_groups(workload);
+    if (workload->stop_by == STOP_BY_SUSPEND && !workload->can_suspend)
+        workload->stop_by = STOP_BY_NOTHING;
     if (!workload->size_field)
         workload->size_field = xstrdup("spec");
     workload->state = workload->details->state;

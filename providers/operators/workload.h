@@ -70,6 +70,11 @@ struct workload {
     enum ending ending;   /* by its operator's account */
     wall_time ended;      /* 0 if that does not say when */
     bool can_steer, can_suspend; /* whether a resize may carry `node_selector`, or `suspension` */
+    enum stop_by stop_by;
+    const char *why_no_stop; /* with STOP_BY_NOTHING: a clause, not owned; may be NULL */
+    bool copes;              /* its training goes on soundly when one worker is signalled */
+    bool sized_at_start;     /* its workers learn the job's size only as they start */
+    bool restartable;        /* it is never resized, but may be stopped and started */
     bool parked; /* suspended by a resize: it is ready, has size 0, and resumes when it grows */
     struct shutdown shutdown;
     struct details *details;

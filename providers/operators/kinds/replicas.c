@@ -13,6 +13,7 @@ struct worker_group *replicas_read(struct workload *workload, const json_t *obje
     reading_size_field(workload, object, "spec.replicas");
     launcher_apply(workload, template);
     workload->can_steer = workload->never_finishes = true;
+    workload->stop_by = STOP_BY_ZERO;
     return group;
 }
 
