@@ -154,3 +154,12 @@ const struct policy *config_policy_named(const struct config *config, const char
     }
     return NULL;
 }
+
+bool config_migrates(const struct config *config)
+{
+    const struct setting_list *policies = &config->settings->policies;
+    for (size_t i = 0; i < policies->count; i++)
+        if (((const struct policy *)policies->items[i])->on_preemption == ON_PREEMPTION_MIGRATE)
+            return true;
+    return false;
+}

@@ -45,6 +45,7 @@ const void *config_values(const struct config *config, const struct section *sec
 bool config_uses_kubernetes(const struct config *config);
 /* What `version = 2` would change, in one line that the caller frees; NULL if nothing. */
 char *config_describe_newer_version(const struct config *config);
+bool config_migrates(const struct config *config);
 /* The first policy that selects these labels, or NULL. */
 const struct policy *config_policy_for(const struct config *config, const struct labels *labels);
 const struct policy *config_policy_named(const struct config *config, const char *name);

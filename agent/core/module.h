@@ -51,6 +51,7 @@ struct source;
     X(RAY, ray_module)                                                                             \
     X(MISSING, missing_module)                                                                     \
     X(ENDINGS, endings_module)                                                                     \
+    X(SURVIVAL, survival_module)                                                                   \
     X(RECORDER, recorder_module)                                                                   \
     X(LEDGER, ledger_module)                                                                       \
     X(REPORTS, reports_module)                                                                     \

@@ -18,14 +18,19 @@ enum {
     WORKERS_NAMED = 3
 };
 
-const char *drains_protection(const struct kube_pod *pod, wall_time now)
+bool preemption_resists_karpenter(const struct kube_pod *pod, wall_time now)
 {
     const char *value = labels_get(pod->annotations, DO_NOT_DISRUPT);
     msec lasts;
     /* Karpenter passes over a duration that Go cannot read, such as one in days. */
     bool timed = value && value[strspn(value, "0123456789.hms")] == 0 &&
                  duration_parse(value, &lasts) && (!pod->started || now < pod->started + lasts);
-    if (timed || text_equal(value, "true"))
+    return timed || text_equal(value, "true");
+}
+
+const char *drains_protection(const struct kube_pod *pod, wall_time now)
+{
+    if (preemption_resists_karpenter(pod, now))
         return DO_NOT_DISRUPT;
     return text_equal(labels_get(pod->annotations, SAFE_TO_EVICT), "false") ? SAFE_TO_EVICT : NULL;
 }

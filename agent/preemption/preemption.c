@@ -209,6 +209,7 @@ static bool start(void *context, struct agent *agent, struct error *error)
     losses_start(self);
     if (!agent->cluster)
         return true;
+    self->annotator.kube = agent->kube;
     timer_init(&self->review, agent->env.loop, review, self);
     self->review.wakes_on_step = true;
     journal_load(agent->journal, INCIDENTS, restore, self);
@@ -250,6 +251,7 @@ static void stop(void *context)
         shared_notices_stop(self);
         reclaim_rate_stop(self);
     }
+    annotator_clear(&self->annotator);
     losses_stop(self);
     risks_stop(self);
     VEC_CLEAR(&self->shut_out);
@@ -291,12 +293,19 @@ static void decided(void *context, struct job *job, const struct evaluation *eva
     drains_announce(context, job, evaluation);
     risks_decided(context, evaluation);
     growth_decided(job, evaluation);
+    pod_notices_write(context, job, evaluation);
+}
+
+static void add_needs(const struct config *config, struct needs *needs)
+{
+    notice_sources_needs(config, needs);
+    pod_notices_needs(config, needs);
 }
 
 const struct module preemption_module = {
     .needs_pods = true,
     .settings = &keys_section,
-    .needs = notice_sources_needs,
+    .needs = add_needs,
     .size = sizeof(struct preemption),
     .job_size = sizeof(struct loss),
     .start = start,

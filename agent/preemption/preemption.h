@@ -22,6 +22,7 @@
 struct agent;
 struct job;
 struct kube_node;
+struct kube_pod;
 
 /* Whether the node is being drained, reclaimed or removed, or is gone: it has no room to offer. */
 bool preemption_node_doomed(const struct agent *agent, const struct kube_node *node);
@@ -32,6 +33,9 @@ bool preemption_pool_at_risk(const struct agent *agent, const struct pool *pool)
 /* Of the job's doomed worker with the earliest deadline; else of class NOTICE_NONE. Its workers
  * must have been surveyed. */
 struct outlook preemption_job_outlook(const struct job *job);
+
+/* Whether karpenter.sh/do-not-disrupt keeps Karpenter from evicting the pod at present. */
+bool preemption_resists_karpenter(const struct kube_pod *pod, wall_time now);
 
 /* Grows whenever one of the answers above may have changed. */
 uint64_t preemption_version(const struct agent *agent);

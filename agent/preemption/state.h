@@ -4,6 +4,7 @@
 #include "agent/core/agent.h"
 #include "agent/preemption/preemption.h"
 #include "agent/standby/shared.h"
+#include "providers/kube/annotator.h"
 #include "providers/kube/cluster.h"
 #include "providers/notices/provider.h"
 #include "signals/preempt.h"
@@ -51,6 +52,7 @@ struct preemption {
 
     json_t *unmanaged_losses; /* by uid, as journalled, until their jobs take them */
     struct shared_table *told_losses;
+    struct annotator annotator;
 };
 
 /* preemption.c */
@@ -112,6 +114,11 @@ void notice_sources_arrange(struct preemption *self);
 void notice_sources_stop(struct preemption *self);
 void notice_sources_needs(const struct config *config, struct needs *needs);
 void notice_sources_describe(const struct preemption *self, json_t *described);
+
+/* pod_notices.c */
+void pod_notices_needs(const struct config *config, struct needs *needs);
+void pod_notices_write(struct preemption *self, const struct job *job,
+                       const struct evaluation *evaluation);
 
 /* shared_notices.c: notices that only one host hears. */
 void shared_notices_start(struct preemption *self);

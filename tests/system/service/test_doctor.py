@@ -99,3 +99,39 @@ def test_what_only_the_service_knows_is_told(cluster, agent):
     assert "warning service: its source alerts/ops is failing" in setup
     assert "warning service: the alert bad-annotation stands on StatefulSet/" in setup
     assert "ok version: the file has the defaults of version 1" in setup and "elastic" in setup
+
+
+def test_what_would_spoil_a_save_is_named_with_its_fix(cluster, agent):
+    def job(name, grace, command):
+        manifest = lab.indexed_job(name, 1)
+        spec = manifest["spec"]["template"]["spec"]
+        spec["terminationGracePeriodSeconds"] = grace
+        spec["containers"][0]["command"] = ["sh", "-c", command]
+        cluster.create(manifest)
+        return cluster.wait_running(name, 1)[0]
+
+    def survival():
+        return {job["job"].split("/")[2]: "\n".join(
+            line for line in findings(job).splitlines() if " survival: " in line)
+            for job in agent.json("doctor")["jobs"]}
+
+    cluster.add_nodes(2)
+    job("sound", 90, "exec torchrun --nnodes=1:4 --shutdown-timeout=80 t.py")
+    worker = job("frail", 20, "torchrun --nnodes=1:4 --rdzv-conf=last_call_timeout=1 t.py")
+    agent.configure({"version": 2, "kubernetes": cluster.config(), "policies": [
+        {"name": "p", "selector": "team=research", "on_preemption": "migrate",
+         "save_time": "45s"}]})
+    found = survival()
+    assert found["sound"] == "ok survival: its workers have 1m20s to save after SIGTERM"
+    for fix in ("terminationGracePeriodSeconds to 45", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT=45",
+                "`exec`", "last_call_timeout=10"):
+        assert fix in found["frail"]
+
+    cluster.patch("Node", worker["spec"]["nodeName"],
+                  {"metadata": {"labels": {"karpenter.sh/nodepool": "gpu"}}})
+    handler = lab.pod("handler", gpus=0)
+    handler["metadata"]["labels"] = {"app.kubernetes.io/name": "aws-node-termination-handler"}
+    cluster.create(handler)
+    found = survival()
+    assert "protect_workers" in found["frail"] and "protect_workers" not in found["sound"]
+    assert "cordonOnly=true" in found["sound"]
