@@ -81,6 +81,12 @@ money meter_rate(const struct meter *meter)
     return meter->rate + meter->unpriced * meter->most_expensive;
 }
 
+bool budget_is_spent(const struct budget *budget, const struct meter *meter)
+{
+    return (budget->per_day != NO_CAP && meter->day.spent >= (double)budget->per_day) ||
+           (budget->per_month != NO_CAP && meter->month.spent >= (double)budget->per_month);
+}
+
 static double hours_between(msec from, msec to)
 {
     return to > from ? (double)(to - from) / (double)HOUR : 0;

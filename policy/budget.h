@@ -45,6 +45,8 @@ extern const struct field meter_fields[];
 
 /* Charges the time since the last reading. Call it before changing a rate. */
 void meter_read(struct meter *meter, msec now, struct clock clock);
+/* Whether the day's or the month's cap is reached. */
+bool budget_is_spent(const struct budget *budget, const struct meter *meter);
 /* What is being charged per hour. */
 money meter_rate(const struct meter *meter);
 /* When the day ends or, if that is sooner, when `spent` reaches `mark` at the present rate. */

@@ -152,7 +152,7 @@ static const struct section scenario_section = {
             {KEY(prices, PATH), .required = true},
             {KEY(capacity, PATH)},
             {KEY(usage, PATH)},
-            {KEY(idle_below, REAL), .fallback = "10", .least = 0, .most = 100},
+            {KEY(idle_below, REAL), .fallback = "5", .least = 0, .most = 100},
             {KEY(notices, BOOL), .fallback = "false"},
             {KEY(on_demand_prices, LIST), .section = &on_demand_section, .most = MOST_REPLAY_SITES},
             {KEY(jobs, LIST), .section = &job_section, .required = true, .least = 1,

@@ -5,6 +5,7 @@
 #include "agent/sharing/budgets_state.h"
 #include "agent/sharing/sharing.h"
 #include "base/number.h"
+#include "policy/allocate/terms.h"
 
 #include <math.h>
 
@@ -33,6 +34,11 @@ static const struct section budgets_section = {
             {0},
         },
 };
+
+const struct budget *budgets_overall(const struct config *config)
+{
+    return ((const struct budgets_settings *)config_values(config, &budgets_section))->budget;
+}
 
 bool budgets_exist(const struct agent *agent)
 {
@@ -63,7 +69,7 @@ bool budgets_price(const struct job *job)
 
 static bool is_spent(const struct account *account, const struct meter *meter)
 {
-    return is_reached(account, meter, CAP_DAY) || is_reached(account, meter, CAP_MONTH);
+    return budget_is_spent(account->budget, meter);
 }
 
 static int64_t gpu_cap(const struct budget *budget)
@@ -74,13 +80,8 @@ static int64_t gpu_cap(const struct budget *budget)
 struct budget_limit budgets_limit(const struct agent *agent, int number)
 {
     const struct account *account = &budgets_of(agent)->accounts.items[number];
-    const struct budget *budget = account->budget;
     struct meter meter = meter_now(agent, account);
-    money hourly = is_spent(account, &meter)    ? 0
-                   : budget->per_hour != NO_CAP ? budget->per_hour
-                   : budget_caps_money(budget)  ? ANY_KNOWN_PRICE
-                                                : NO_CAP;
-    return (struct budget_limit){{hourly, gpu_cap(budget)}, budget->shrink};
+    return terms_of_budget(account->budget, &meter);
 }
 
 /* Rounded down, so that the parts of a shared GPU never add up to more than one. */
@@ -405,8 +406,7 @@ static void stop(void *context)
 static void open_accounts(struct budgets *self)
 {
     const struct config *config = self->agent->config;
-    const struct budgets_settings *settings = config_values(config, &budgets_section);
-    open_account(self, NULL, settings->budget);
+    open_account(self, NULL, budgets_overall(config));
     for (size_t i = 0; i < config->settings->policies.count; i++) {
         const struct policy *policy = config->settings->policies.items[i];
         open_account(self, policy, policy->budget);

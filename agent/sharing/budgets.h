@@ -5,6 +5,10 @@
 #include "policy/allocate/allocate.h"
 #include "signals/cost.h"
 
+struct config;
+
+/* The one over all policies; NULL if there is none. */
+const struct budget *budgets_overall(const struct config *config);
 /* Whether there is any budget at all. */
 bool budgets_exist(const struct agent *agent);
 /* The numbers of the overall budget and of the policy's; each may be NOBODY. */

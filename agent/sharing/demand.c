@@ -24,13 +24,8 @@ static void mix_all(uint64_t *digest, const int64_t *values, size_t count)
 
 bool policy_counts_room(const struct policy *policy)
 {
-    return policy->growth == GROWTH_FIT || policy->yields ||
-           policy->on_preemption == ON_PREEMPTION_REPLACE || policy_facts(policy) & ROOM_FACTS;
-}
-
-static bool has_yielded(const struct job *job, const struct situation *situation)
-{
-    return job->policy->yields && job->state.owed > situation_size(situation);
+    return policy->growth == GROWTH_FIT || policy->yields || terms_keep_places(policy) ||
+           policy_facts(policy) & ROOM_FACTS;
 }
 
 static bool has_budget(const int *budgets)
@@ -49,8 +44,8 @@ bool demand_is_rationed(const struct job *job, const struct evaluation *evaluati
 {
     int budgets[BUDGETS_PER_JOB];
     budgets_over(job, budgets);
-    return job->policy->growth == GROWTH_FIT || evaluation->gang.needs_room ||
-           has_yielded(job, &evaluation->situation) || has_budget(budgets);
+    return terms_are_rationed(job->policy, &evaluation->situation, &job->state,
+                              evaluation->gang.needs_room, has_budget(budgets));
 }
 
 static money worker_cost(const struct job *job, int group)
@@ -75,9 +70,7 @@ uint64_t demand_basis(const struct job *job, const struct situation *situation)
 /* What the job would do if it were alone. */
 static struct decision decide_alone(const struct job *job, const struct evaluation *evaluation)
 {
-    const struct situation *situation = &evaluation->situation;
-    if (evaluation->decision.wish <= evaluation->decision.size && !situation->share.shrink_reason &&
-        !situation->plan.known)
+    if (!terms_could_differ_alone(&evaluation->situation, &evaluation->decision))
         return evaluation->decision;
     struct evaluation alone = *evaluation;
     alone.situation.share = (struct share){0};
@@ -85,84 +78,40 @@ static struct decision decide_alone(const struct job *job, const struct evaluati
     return alone.decision;
 }
 
-/* Room is kept for a job that has only a short wait ahead of it. */
-static bool will_grow_soon(const struct decision *alone)
-{
-    enum reason reason = alone->reason;
-    return alone->target > alone->size &&
-           (alone->action || reason == REASON_INTERVAL || reason == REASON_WARMUP ||
-            reason == REASON_IN_FLIGHT || reason == REASON_CHECKPOINTING);
-}
-
-static bool must_fit(struct job *job, const struct evaluation *evaluation,
-                     const struct decision *alone)
-{
-    if (!job->workers.cluster)
-        return false;
-    if (job->policy->growth == GROWTH_FIT || evaluation->gang.needs_room)
-        return true;
-    if (!has_yielded(job, &evaluation->situation))
-        return false;
-    /* Pending workers would race the pod that it yielded to. Later, its rules may ask again. */
-    msec until = job->state.last_change + job->policy->pending_timeout;
-    if (evaluation->now < until)
-        job_wake_at(job, until);
-    return evaluation->now < until || alone->trigger == REASON_ROOM_RETURNED;
-}
-
-static void list_groups(struct job *job, const struct situation *situation,
-                        const struct decision *alone, const int *sizes)
+static void list_groups(struct job *job, const struct terms *terms, const int *sizes)
 {
     struct job_demand *filed = demand_of(job);
-    bool is_planned = alone->trigger == REASON_PLAN || alone->trigger == REASON_SAFETY_NET;
     int order[MOST_GROUPS];
-    spread_order(situation, order);
+    spread_order(terms->situation, order);
     filed->groups.count = 0;
-    for (int i = 0; i < situation->group_count; i++) {
-        const struct group_situation *group = &situation->groups[order[i]];
-        int size = sizes[order[i]];
-        int most = is_planned                           ? alone->sizes[order[i]]
-                   : group->at_risk && alone->voluntary ? size
-                                                        : group->max;
+    for (int i = 0; i < terms->situation->group_count; i++) {
+        struct demand_group group = terms_add_group(terms, order[i], sizes[order[i]],
+                                                    &filed->demand, &filed->about[i].floor);
+        group.costs[MEASURE_MONEY] = worker_cost(job, order[i]);
         filed->about[i].place = order[i];
-        filed->about[i].floor = int_min(spread_group_floor(group), size);
-        filed->demand.size += size;
-        filed->demand.least += filed->about[i].floor;
-        VEC_PUSH(&filed->groups, (struct demand_group){
-                                     .size = size,
-                                     .most = most,
-                                     .step = int_max(group->step, 1),
-                                     .costs[MEASURE_MONEY] = worker_cost(job, order[i]),
-                                 });
+        VEC_PUSH(&filed->groups, group);
     }
 }
 
 static void state_terms(struct job *job, const struct evaluation *evaluation, bool is_changing)
 {
-    const struct policy *policy = job->policy;
     const struct situation *situation = &evaluation->situation;
     const struct decision *decision = &evaluation->decision;
-    struct decision alone = decide_alone(job, evaluation);
-    struct demand *demand = &demand_of(job)->demand;
-    *demand = (struct demand){
-        .key = hash_stable_text(0, job->name),
-        .priority = policy->priority,
-        .weight = policy->weight,
-        .floor = decision->floor,
-        .least_growth = situation->gang_least_growth,
-        .fits = must_fit(job, evaluation, &alone),
-        .shares = job->workers.cluster && policy->growth == GROWTH_FIT,
-        .steady = alone.reason == REASON_RULE_HOLD || situation->frozen || situation->not_recovered,
-        .ready = !is_changing && alone.action == ACTION_RESIZE && alone.target > alone.size,
-        .yields = job->workers.cluster && policy->yields,
-        .counts_free_gpus = policy_facts(policy) & FACT_BIT(FACT_CLUSTER_FREE_GPUS),
-        .yield_after = policy->yield_after,
-        .max_load = policy->max_load,
+    const struct terms terms = {
+        .policy = job->policy,
+        .situation = situation,
+        .state = &job->state,
+        .decision = decision,
+        .alone = decide_alone(job, evaluation),
+        .now = evaluation->now,
+        .in_cluster = job->workers.cluster != NULL,
+        .needs_room = evaluation->gang.needs_room,
+        .is_changing = is_changing,
     };
+    struct demand *demand = &demand_of(job)->demand;
+    job_wake_at(job, terms_open_demand(&terms, demand));
+    demand->key = hash_stable_text(0, job->name);
     budgets_over(job, demand->budgets);
-    bounds_of(policy, situation, &demand->bounds);
-    /* Part of the way to a hold's floor is better than none. */
-    demand->bounds.floor = demand->bounds.unheld_floor;
 
     int sizes[MOST_GROUPS];
     /* A job that is stopped for a move keeps its claim to what it will start with. */
@@ -182,13 +131,8 @@ static void state_terms(struct job *job, const struct evaluation *evaluation, bo
     if (is_stopped)
         demand_of(job)->groups.count = 0;
     else
-        list_groups(job, situation, &alone, sizes);
-    demand->wish = will_grow_soon(&alone) ? alone.wish : int_min(demand->size, alone.wish);
-    if (decision->pinned || !situation->counts_workers || situation_count(situation).succeeded)
-        demand->least = demand->size;
-    /* A job that is left alone asks nothing of the others. */
-    if (situation->barred || situation->paused)
-        demand->wish = 0;
+        list_groups(job, &terms, sizes);
+    terms_close_demand(&terms, demand);
 }
 
 static uint64_t digest_of(const struct job_demand *filed)

@@ -62,9 +62,9 @@ static void deliver(struct sharing_round *round, int index)
     result->reservations.count = 0;
     for (size_t i = 0; i < demand->group_count; i++) {
         const struct demand_group *group = &round->allocation.groups.items[demand->first_group + i];
-        __typeof__(&result->groups[0]) allotted = &result->groups[filed->about[i].place];
+        struct allotment *allotted = &result->groups[filed->about[i].place];
         is_news |= allotted->replacements != group->replacements;
-        *allotted = (__typeof__(*allotted)){group->granted, group->replacements, group->spare};
+        *allotted = (struct allotment){group->granted, group->replacements, group->spare};
     }
     keep_name(&result->rival, name_of(round, grant.rival));
     keep_name(&result->quota,
@@ -203,27 +203,14 @@ static bool still_holds(struct sharing *self, const struct job *job, msec now)
 static void observe_room(const struct job *job, struct situation *situation)
 {
     const struct job_demand *filed = demand_of(job);
-    bool replaces = job->policy->on_preemption == ON_PREEMPTION_REPLACE;
     for (int i = 0; i < situation->group_count; i++) {
-        struct group_situation *group = &situation->groups[i];
-        const __typeof__(filed->result.groups[0]) *allotted = &filed->result.groups[i];
-        if (replaces && group->count.doomed) {
-            if (allotted->spare && !allotted->replacements)
-                continue; /* the result is from before the notice */
-            /* The place of a worker that has been evicted already is kept too. */
-            group->room = allotted->replacements;
-            VEC_FOREACH (replica, &job->workers.replicas)
-                group->room += replica->group == i && replica->worker.state == WORKER_LEAVING &&
-                               text_list_has(&job->evicted, replica->pod->uid);
-        } else if (situation->share.cleared_wish) {
-            /* Exactly what was granted, so that each group grows as it was allocated. */
-            group->room = allotted->granted;
-        } else if (filed->demand.fits || replaces) {
-            group->room = allotted->granted + allotted->spare;
-        } else {
-            continue;
-        }
-        group->room_known = true;
+        int evicted = 0;
+        VEC_FOREACH (replica, &job->workers.replicas)
+            evicted += job->evicted.count && replica->group == i &&
+                       replica->worker.state == WORKER_LEAVING &&
+                       text_list_has(&job->evicted, replica->pod->uid);
+        terms_take_room(job->policy, situation, i, &filed->result.groups[i], filed->demand.fits,
+                        evicted);
     }
 }
 
@@ -260,13 +247,9 @@ void result_observe(struct sharing *self, const struct job *job, struct evaluati
         return;
     bool is_current =
         filed && filed->result.basis && filed->result.basis == demand_basis(job, situation);
-    if (is_current)
-        situation->share = filed->result.grant.limits;
-    situation->share.rationed = demand_is_rationed(job, evaluation);
-    if (!situation->share.rationed)
-        situation->share.growth_limit = REASON_NONE;
-    if (!situation->share.rationed ||
-        (situation->share.cleared_wish && !still_holds(self, job, evaluation->now)))
+    terms_take_share(situation, is_current ? &filed->result.grant.limits : NULL,
+                     demand_is_rationed(job, evaluation));
+    if (situation->share.cleared_wish && !still_holds(self, job, evaluation->now))
         situation->share.cleared_wish = 0;
     if (!is_current && self->agent->cluster && !cluster_is_current(self->agent->cluster))
         evaluation->details[REASON_ALLOCATING] = "that waits for a current view of Kubernetes";

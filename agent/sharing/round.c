@@ -15,8 +15,6 @@ static const msec gathering = 20;
 /* Rounds take at most a fifth of the time. */
 static const int rest_factor = 4;
 static const msec longest_rest = 2 * SECOND;
-/* How long growth waits for other pods to land or leave, to be one resize instead of two. */
-static const msec patience = MINUTE;
 
 void round_suggest(struct sharing *self)
 {
@@ -158,7 +156,8 @@ static void copy_demand(struct sharing *self, struct sharing_round *round, struc
     demand.first_group = allocation->groups.count;
     demand.group_count = filed->groups.count;
     demand.first_slot = allocation->slots.count;
-    demand.patient = !filed->deferred_since || allocation->now < filed->deferred_since + patience;
+    demand.patient =
+        !filed->deferred_since || allocation->now < filed->deferred_since + GROWTH_PATIENCE;
     demand.cautious = demand.fits && sharing_unmodelled(self, job);
     demand.unmodelled = filed->unmodelled != NULL;
     VEC_FOREACH (filed_group, &filed->groups) {
@@ -240,8 +239,8 @@ static void on_allocated(void *context)
         result_deliver(self, round);
         VEC_FOREACH (job, &round->jobs) {
             msec since = *job ? demand_of(*job)->deferred_since : 0;
-            if (since && since + patience > round->allocation.now)
-                self->next_look = time_earliest(self->next_look, since + patience);
+            if (since && since + GROWTH_PATIENCE > round->allocation.now)
+                self->next_look = time_earliest(self->next_look, since + GROWTH_PATIENCE);
         }
         msec now = loop_steady(self->agent->env.loop), rest = (now - round->began) * rest_factor;
         self->rest_until = now + (rest < longest_rest ? rest : longest_rest);

@@ -212,8 +212,7 @@ static void list_group(struct listing *listing, int index, struct slot *slots)
     VEC_FOREACH (replica, &job->workers.replicas) {
         if (!is_alive(replica, place))
             continue;
-        group->doomed +=
-            replica->worker.doomed && job->policy->on_preemption == ON_PREEMPTION_REPLACE;
+        group->doomed += replica->worker.doomed && terms_keep_places(job->policy);
         if (!replica->node_name)
             VEC_PUSH(&filed->unbound, replica->pod);
         if (replica->pod->unschedulable)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/core/agent.h"
-#include "policy/allocate/allocate.h"
+#include "policy/allocate/terms.h"
 #include "signals/room.h"
 #include "signals/room_quota.h"
 
@@ -16,9 +16,7 @@ struct job_result {
     bool is_made;
     uint64_t basis; /* of the demand that it answers; else 0 */
     struct grant grant;
-    struct {
-        int granted, replacements, spare;
-    } groups[MOST_GROUPS]; /* in the worker set's order */
+    struct allotment groups[MOST_GROUPS]; /* in the worker set's order */
     int64_t pending_gpus;
     bool pending_uncounted;            /* there may be more */
     char *rival, *quota, *beneficiary; /* names, each NULL if the grant has none */
