@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import re
+from pathlib import Path
 from typing import Any, Callable, Generator, Iterator
 
 import pytest
@@ -119,3 +121,25 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     if report.failed:
         for each in item.stash.get(AGENTS, []):
             report.sections.append((f"log of the agent in {each.folder}", each.log()[-20000:]))
+
+
+def describe_skips(reasons: list[str]) -> str:
+    programs = sorted({name for reason in reasons
+                       for name in re.findall(r"(\S+) is not installed", reason)})
+    fixes = []
+    if programs:
+        fixes.append(f"they need {', '.join(programs)} and more from conda-forge, "
+                     "so install micromamba and run this again")
+    if any("GPUTIDE_TEST_DATA" in reason for reason in reasons):
+        fixes.append("for the optional data, see GPUTIDE_TEST_DATA in tests/README.md")
+    if any("is not installed" not in reason and "GPUTIDE_TEST_DATA" not in reason
+           for reason in reasons):
+        fixes.append("some need network and PID namespaces, which root can make")
+    return f"Skipped {len(reasons)} system tests: {'; '.join(fixes)}."
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """Leaves autotools/test its last line."""
+    reasons = [str(report.longrepr) for report in terminalreporter.stats.get("skipped", [])]
+    if reasons and os.environ.get("GPUTIDE_SKIPPED"):
+        Path(os.environ["GPUTIDE_SKIPPED"]).write_text(describe_skips(reasons) + "\n")
