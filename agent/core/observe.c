@@ -31,6 +31,9 @@ static void bar_by_state(const struct job *job, struct evaluation *evaluation)
     const struct workload *workload = job->workload;
     if (workload->state != WORKLOAD_READY)
         bar(evaluation, reasons[workload->state], workload->why);
+    if (workload->restartable && !workload->parked &&
+        job->policy->on_preemption != ON_PREEMPTION_MIGRATE)
+        bar(evaluation, REASON_NOT_ELASTIC, workload->why_fixed);
     if (!workload->declared && job->policy->elastic == ELASTIC_DECLARED)
         bar(evaluation, REASON_UNDECLARED,
             "nothing shows that it can be resized; if it can, annotate it with "

@@ -12,14 +12,14 @@ const char *places_why_not_steered(const struct job *job, bool can_stop)
 {
     const struct workload *workload = job->workload;
     const struct plan_settings *settings = job->policy->plan;
-    bool steers_when_parked = text_equal(workload->kind_name, "JobSet") && workload->can_suspend;
+    bool steers_when_parked = workload->steers_when_parked;
     bool replaces_pods = text_equal(workload->api_version, "apps/v1");
     if (!settings->steer)
         return "give it a worker group for each pool, or set plan.steer";
     if (job->workers.groups.count != 1)
         return "plan.steer is for jobs with one worker group; tie each group to a pool instead";
     if (steers_when_parked && !settings->suspend)
-        return "a JobSet's template can change only while it is suspended; set plan.suspend";
+        return "its template can change only while it is suspended; set plan.suspend";
     if (!workload->can_steer && !steers_when_parked)
         return "its pod template cannot be changed; use a kind with a worker group for each pool";
     if (!can_stop && !replaces_pods)

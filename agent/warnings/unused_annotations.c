@@ -94,6 +94,7 @@ static void find_unused(const struct job *job, const struct evaluation *evaluati
     if (!is_never_resized)
         find_in_goal(job, sentences);
     if (!is_never_resized && job->workload->declared && !job->workload->parked &&
+        !job->workload->restartable &&
         annotation_is_set(labels_get(job->workload->annotations, ANNOTATION_PREFIX "restartable")))
         annotations_add_unused(sentences, ANNOTATION_PREFIX "restartable",
                                "adds nothing to a job that can be resized; remove it");

@@ -83,6 +83,8 @@ static void keep_answer(struct record *record, const struct write *write, const 
         json_set_int(answer, "class", error->class);
     } else if (write->subresource) {
         json_object_set(answer, "reply", (json_t *)body);
+    } else if (write->kept) {
+        json_object_set(answer, "reply", json_at(body, write->kept));
     }
     free(record->cached->answer);
     record->cached->answer = json_to_text(answer);

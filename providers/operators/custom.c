@@ -2,7 +2,7 @@
 
 #include "providers/operators/launcher.h"
 #include "providers/operators/reading.h"
-#include "providers/operators/writes.h"
+#include "providers/operators/zeroing.h"
 
 #include <string.h>
 
@@ -75,10 +75,11 @@ static void read_custom(struct workload *workload, const struct view *view)
             reading_ending(workload, ending, reading_condition_time(object, *type), "it is %s",
                            *type);
     }
-    if (settings->size && !json_at(object, settings->size))
+    AUTO_JSON *undone = settings->stops_at_zero ? zeroing_undone(object, settings->size) : NULL;
+    if (settings->size && !undone && !json_at(object, settings->size))
         reading_verdict(workload, WORKLOAD_MALFORMED,
                         "it has no %s; set that, or fix `size` in custom_kinds", settings->size);
-    int size = settings->size ? reading_size(workload, object, settings->size, 0)
+    int size = settings->size ? reading_size(workload, undone ? undone : object, settings->size, 0)
                               : read_scale(workload, view);
     if (json_at(view->answer, "refusal"))
         return;
@@ -97,7 +98,12 @@ static void read_custom(struct workload *workload, const struct view *view)
     launcher_apply(workload, template);
     if (settings->suspend)
         reading_suspension(workload, object, settings->suspend);
+    if (settings->stops_at_zero)
+        reading_zeroing(workload, undone);
     workload->can_suspend &= settings->size != NULL;
+    if (!workload->can_suspend && !settings->stops_at_zero)
+        reading_no_stop(workload, "custom_kinds does not say how to stop it; set `size`, and "
+                                  "`suspend` or `stops_at_zero`");
     workload->can_steer = template && settings->size;
     if (!template)
         reading_warn(workload,
@@ -116,10 +122,13 @@ static bool write_custom(const struct workload *workload, const struct view *vie
         return true;
     }
     struct write *patch = writes_patch_job(writes, KUBE_MERGE_PATCH, workload, resize);
-    if (resize->suspension != SUSPENSION_BEGIN)
+    if (settings->stops_at_zero)
+        zeroing_write_size(patch, workload, resize, settings->size);
+    else if (resize->suspension != SUSPENSION_BEGIN)
         write_set(patch, json_integer(resize->sizes[0]), "%s", settings->size);
     write_steering(patch, resize, &workload->groups.items[0], settings->template);
-    write_suspension(patch, resize, settings->suspend);
+    if (settings->suspend)
+        write_suspension(patch, resize, settings->suspend);
     return true;
 }
 

@@ -9,6 +9,7 @@ struct custom_settings {
     const char *size, *min, *max, *template, *selector, *suspend; /* paths */
     const char *job_label, *pod_labels, *index_label;
     struct text_list finished;
+    bool stops_at_zero;
 };
 extern const struct section custom_kind_section;
 

@@ -96,6 +96,12 @@ static void check(void *values, struct faults *faults)
     if (settings->selector && settings->job_label)
         setting_fault(faults, settings, "job_label",
                       "selector and job_label both say which pods are workers; keep one");
+    if (settings->stops_at_zero && !settings->size)
+        setting_fault(faults, settings, "stops_at_zero",
+                      "stops_at_zero needs size, the path of the field that is set to 0");
+    else if (settings->stops_at_zero && settings->suspend)
+        setting_fault(faults, settings, "stops_at_zero",
+                      "suspend and stops_at_zero both say how to stop a job; keep one");
     if (settings->size && !settings->selector && !settings->job_label)
         setting_fault(faults, settings, "size",
                       "with size, also say which pods are workers: set selector to the path of "
@@ -121,6 +127,7 @@ const struct section custom_kind_section = {
             {TEXT_SETTING(pod_labels)},
             {TEXT_SETTING(index_label)},
             {TEXT_SETTING(suspend)},
+            {SETTING(struct custom_settings, stops_at_zero, BOOL), .fallback = "false"},
             {SETTING(struct custom_settings, finished, TEXTS)},
             {0},
         },

@@ -29,6 +29,7 @@ void elasticity_read(struct workload *workload, const json_t *object)
         reading_verdict(workload, WORKLOAD_NOT_ELASTIC,
                         "it is annotated with " ELASTIC ": \"false\"; remove that to have it "
                         "resized");
+    workload->details->may_restart = read_switch(workload, RESTARTABLE) > 0;
     workload->details->said_elastic = elastic > 0;
     workload->declared =
         elastic > 0 || labels_get(annotations, "gputide/min") ||
@@ -47,23 +48,41 @@ void elasticity_weigh(struct workload *workload, const struct fixed_size *sign)
                         sign->why);
 }
 
-/* What gputide has suspended it must be able to resume, at the size that it had. */
-static void let_resume(struct workload *workload)
+bool elasticity_is_fixed(const struct workload *workload)
 {
-    struct details *details = workload->details;
+    return workload->details->may_restart && (workload->why_fixed || !workload->declared);
+}
+
+/* The warnings and the restart budget are about workers that leave singly. */
+static void hold_size(struct workload *workload)
+{
     VEC_FOREACH (group, &workload->groups)
         group->min = group->max = group->size;
-    details->state = WORKLOAD_READY;
-    text_replace(&details->why, NULL);
-    workload->declared = true;
+    workload->restartable = workload->declared = true;
+    workload->copes = workload->sheds_lost = false;
+    workload->restarts_allowed = -1;
+    text_list_clear(&workload->warnings);
 }
 
 void elasticity_conclude(struct workload *workload)
 {
-    if (read_switch(workload, RESTARTABLE) > 0 && !workload->declared)
+    struct details *details = workload->details;
+    if (elasticity_is_fixed(workload))
         reading_verdict(workload, WORKLOAD_NOT_ELASTIC,
                         RESTARTABLE " marks it as a job of fixed size; if it can be resized too, "
                                     "annotate it with " ELASTIC ": \"true\"");
-    if (workload->parked && workload->details->state == WORKLOAD_NOT_ELASTIC)
-        let_resume(workload);
+    if (!workload->why_fixed)
+        return;
+    /* What gputide has suspended it must be able to resume, at the size that it had. */
+    if (workload->groups.count &&
+        (workload->parked || (details->may_restart && workload->stop_by != STOP_BY_NOTHING))) {
+        hold_size(workload);
+    } else if (reading_outranks(WORKLOAD_NOT_ELASTIC, details->state)) {
+        details->state = WORKLOAD_NOT_ELASTIC;
+        free(details->why);
+        details->why = details->may_restart && workload->why_no_stop
+                           ? xasprintf("it has a fixed size, and cannot be restarted: %s",
+                                       workload->why_no_stop)
+                           : xstrdup(workload->why_fixed);
+    }
 }

@@ -17,5 +17,7 @@ struct fixed_size {
 void elasticity_read(struct workload *workload, const json_t *object);
 /* Leaves the job alone, unless its owner may overrule the sign and has done so. */
 void elasticity_weigh(struct workload *workload, const struct fixed_size *sign);
-/* Call it once the kind has read the job. */
+/* Whether it is restartable, and what has been read so far leaves it only its present size. */
+bool elasticity_is_fixed(const struct workload *workload);
+/* Call it once everything is read. A restartable job of fixed size is held to that size. */
 void elasticity_conclude(struct workload *workload);

@@ -37,7 +37,7 @@ struct relation {
     /* The name under which the object is filed, usually its job's; NULL ignores it. Allocated. */
     char *(*filed_under)(const json_t *object);
     bool writes_status;
-    const char *write_verbs; /* of a companion */
+    const char *write_verbs; /* of a companion that is written */
     const char *why;         /* any other is read */
 };
 
@@ -49,6 +49,7 @@ struct view {
     const struct catalog_settings *settings;
     struct cluster *cluster;
     wall_time now;
+    bool enforcing;
     /* By the place of each of the kind's companions. */
     enum kube_watch_state companion_states[2];
 };
@@ -65,12 +66,14 @@ struct details {
     bool gang_follows, gang_warned;
     int64_t generation; /* 0 if it has none */
     bool has_annotations;
+    bool may_restart;  /* by gputide/restartable */
     bool said_elastic; /* by gputide/elastic */
     bool elastic_under_kueue;
     bool hidden; /* it is part of another job, or cannot be described yet */
     /* Where indexes have gaps: its workers' own indexes, ascending, and where to find them. */
     VEC(int) numbers;
     int first_added; /* from this index on they belong to growth that is under way; else 0 */
+    struct text_list templates; /* of a Kubeflow kind: the path of each group's */
     const struct cluster *cluster;
 };
 
@@ -87,10 +90,14 @@ struct job_kind {
     bool kueue_resizes; /* Kueue can treat it as elastic */
     bool keeps_object;  /* otherwise `write` is given no view, and there is no `clean_up` */
     bool always_gang;   /* its operator always makes a PodGroup */
+    /* It is never resized. Older roles lack what it needs, which each job says for itself. */
+    bool only_restarts;
 
     /* Adds groups and verdicts. The metadata is already filled in. */
     void (*read)(struct workload *workload, const struct view *view);
-    /* Called for a ready job, with sizes that it can have. NULL if the kind is never ready. */
+    /* Optional, for a restartable job of fixed size: adds the pods that a resize leaves alone. */
+    void (*read_fixed)(struct workload *workload, const struct view *view);
+    /* Called for a ready job, with sizes that it can have. */
     bool (*write)(const struct workload *workload, const struct view *view,
                   const struct resize *resize, struct writes *writes, struct error *error);
     /* Optional: inquiries and tidying that a selected job needs now. */

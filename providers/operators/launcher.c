@@ -152,6 +152,21 @@ static void add_member(struct launch *launch, const struct launcher *launcher, i
     VEC_PUSH(&launch->members, member);
 }
 
+/* Each of these regroups by itself, or has no group. */
+static bool copes(const struct launcher *launcher)
+{
+    const struct command_line *line = &launcher->line;
+    const char *variable;
+    const json_t *value;
+    json_object_foreach (line->variables, variable, value)
+        if (text_starts(variable, "TORCHFT_") || text_starts(variable, "DMLC_PS_ROOT_") ||
+            text_starts(variable, "PADDLE_PSERVER"))
+            return true;
+    return launcher->is_alone || fixed_size_is_elastic_horovod(line) ||
+           command_line_runs(line, "dlrover-run") ||
+           (command_line_runs(line, "ray") && command_line_runs(line, "start"));
+}
+
 bool launch_add_workers(struct launch *launch, struct workload *workload, const json_t *template)
 {
     int place = (int)workload->groups.count - 1;
@@ -168,6 +183,8 @@ bool launch_add_workers(struct launch *launch, struct workload *workload, const 
     find_restarts(workload, &launcher);
     shutdown_read(&workload->shutdown, template, &launcher.line, launcher.has_range);
     add_member(launch, &launcher, place, group->size);
+    launch->needs_all |= !copes(&launcher);
+    launch->has_torchrun |= command_line_runs(&launcher.line, TORCHRUN);
     launch->workers_have_range |= launcher.has_range;
     workload->declared |= launcher.has_range;
     command_line_clear(&launcher.line);
@@ -183,7 +200,7 @@ void launch_add_others(struct launch *launch, struct workload *workload, int pod
     add_member(launch, &launcher, -1, pods);
     /* Horovod starts the workers' processes from there. */
     if (fixed_size_is_elastic_horovod(&launcher.line) && !launcher.sign.certainty)
-        launch->workers_have_range = workload->declared = true;
+        launch->workers_have_range = launch->has_coordinator = workload->declared = true;
     command_line_clear(&launcher.line);
 }
 
@@ -232,6 +249,9 @@ void launch_conclude(struct launch *launch, struct workload *workload)
                                               "resize would copy or drop; make them one group"});
     if (!launch->workers_have_range)
         elasticity_weigh(workload, &launch->beside);
+    workload->copes = !launch->needs_all || (launch->has_coordinator && !launch->has_torchrun);
+    workload->sized_at_start =
+        launch->operator_sets_size && !launch->workers_have_range && !workload->copes;
     VEC_FOREACH (member, &launch->members) {
         if (member->group < 0 || !member->most || workload->groups.count > MOST_GROUPS)
             continue;
@@ -254,6 +274,13 @@ bool launcher_apply(struct workload *workload, const json_t *template)
     return has_range;
 }
 
+void launcher_read_shutdown(struct workload *workload, const json_t *template)
+{
+    AUTO_COMMAND_LINE line = {0};
+    command_line_read(&line, template);
+    shutdown_read(&workload->shutdown, template, &line, false);
+}
+
 void launcher_apply_horovod(struct workload *workload, struct worker_group *group,
                             const json_t *template, int slots)
 {
@@ -270,6 +297,8 @@ void launcher_apply_horovod(struct workload *workload, struct worker_group *grou
                     });
     elasticity_weigh(workload, &sign);
     workload->declared |= is_elastic;
+    /* Under these operators, a job that can be resized at all is Horovod's. */
+    workload->copes = true;
     if (!is_elastic && !sign.certainty)
         reading_warn(workload, "its launcher's command does not show horovodrun, so nothing "
                                "confirms that it is elastic; " STATE_RANGE);

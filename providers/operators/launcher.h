@@ -13,8 +13,11 @@ struct launch_member {
 /* Gathers a job's templates, since one range counts the pods of several. Start it zeroed. */
 struct launch {
     bool operator_sets_range; /* and a dynamic rendezvous, through torchrun's variables */
+    bool operator_sets_size;  /* once, in each pod that it creates */
+    bool has_coordinator;     /* parameter servers, or Horovod's driver */
     VEC(struct launch_member) members;
-    bool workers_have_range;
+    bool workers_have_range, has_torchrun;
+    bool needs_all; /* some workers' launcher may not cope with one of them leaving */
     /* From other pods' templates, or from the operator. A range of the workers outweighs it. */
     struct fixed_size beside;
 };
@@ -28,6 +31,8 @@ void launch_add_others(struct launch *launch, struct workload *workload, int pod
 void launch_conclude(struct launch *launch, struct workload *workload);
 /* All of that, for a job whose pods are one group. */
 bool launcher_apply(struct workload *workload, const json_t *template);
+/* For a group that is never resized: only how its pods stop. */
+void launcher_read_shutdown(struct workload *workload, const json_t *template);
 
 /* For a launcher in a pod of its own, with a host file. `slots` are a worker's processes. */
 void launcher_apply_horovod(struct workload *workload, struct worker_group *group,

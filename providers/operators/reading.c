@@ -29,13 +29,15 @@ PRINTF(1, 0) static char *sentence(const char *format, va_list args)
 void reading_verdict(struct workload *workload, enum workload_state state, const char *format, ...)
 {
     struct details *details = workload->details;
-    if (!reading_outranks(state, details->state))
-        return;
     va_list args;
     va_start(args, format);
-    free(details->why);
-    details->why = sentence(format, args);
-    details->state = state;
+    if (state == WORKLOAD_NOT_ELASTIC && !workload->why_fixed) {
+        workload->why_fixed = sentence(format, args);
+    } else if (state != WORKLOAD_NOT_ELASTIC && reading_outranks(state, details->state)) {
+        free(details->why);
+        details->why = sentence(format, args);
+        details->state = state;
+    }
     va_end(args);
 }
 
@@ -154,6 +156,7 @@ struct worker_group *reading_group(struct workload *workload, const char *name, 
         .shape = shape,
     };
     groups->capacity = ++groups->count;
+    shutdown_read_grace(&workload->shutdown, template);
 
     const char *gang = reading_label(template, "scheduling.x-k8s.io/pod-group");
     gang = gang ? gang : reading_label(template, "pod-group.scheduling.sigs.k8s.io");
@@ -211,7 +214,7 @@ void reading_size_field(struct workload *workload, const json_t *object, const c
     text_replace(&workload->size_manager, json_text_at(latest, "manager"));
 }
 
-static bool is_set_by_another(const json_t *object, const char *path)
+bool reading_is_set_by_another(const json_t *object, const char *path)
 {
     const json_t *entry;
     size_t i;
@@ -229,9 +232,37 @@ void reading_suspension(struct workload *workload, const json_t *object, const c
         return;
     /* The annotation stays behind when the owner resumes the job by hand. */
     workload->parked =
-        reading_annotation(object, PARKED_ANNOTATION) && !is_set_by_another(object, path);
+        reading_annotation(object, PARKED_ANNOTATION) && !reading_is_set_by_another(object, path);
     if (!workload->parked)
         reading_verdict(workload, WORKLOAD_SUSPENDED, "%s is true", path);
+}
+
+void reading_no_stop(struct workload *workload, const char *why)
+{
+    workload->why_no_stop = workload->why_no_stop ? workload->why_no_stop : why;
+}
+
+void reading_zeroing(struct workload *workload, bool is_zeroed)
+{
+    workload->parked = is_zeroed;
+    workload->can_suspend = is_zeroed || elasticity_is_fixed(workload);
+    workload->stop_by = workload->can_suspend ? STOP_BY_SUSPEND : STOP_BY_ZERO;
+}
+
+const struct worker_group *reading_group_named(const struct workload *workload, const char *name)
+{
+    VEC_FOREACH (group, &workload->groups)
+        if (text_equal(group->name, name))
+            return group;
+    return NULL;
+}
+
+bool reading_trains(const struct workload *workload, const struct worker_group *group)
+{
+    VEC_FOREACH (other, &workload->groups)
+        if (other->shape->gpus.presence > group->shape->gpus.presence)
+            return false;
+    return true;
 }
 
 static void ignore_change(void *context)
@@ -359,8 +390,6 @@ static void check_groups(struct workload *workload)
             if (text_equal(other->name, group->name))
                 reading_verdict(workload, WORKLOAD_MALFORMED,
                                 "two of its groups are named %s; rename one", group->name);
-        if (workload->parked)
-            group->size = 0;
     }
     if (usable)
         return;
@@ -384,6 +413,19 @@ static void check_companions(struct workload *workload, const struct view *view)
                             "role that `gputide rbac` prints",
                             resource->plural, resource->group);
     }
+}
+
+static void conclude_stops(struct workload *workload)
+{
+    if (workload->stop_by == STOP_BY_NOTHING)
+        reading_no_stop(workload, "its kind has no way to stop all workers together");
+    if (workload->why_no_stop) {
+        workload->stop_by = STOP_BY_NOTHING;
+        /* What gputide has suspended it must be able to resume. */
+        workload->can_suspend &= workload->parked;
+    }
+    workload->steers_when_parked &= workload->can_suspend;
+    workload->can_steer |= workload->steers_when_parked && workload->parked;
 }
 
 void workload_read(struct workload *workload, const struct job_kind *kind, const struct view *view)
@@ -412,12 +454,15 @@ void workload_read(struct workload *workload, const struct job_kind *kind, const
         reading_verdict(workload, WORKLOAD_FINISHED, "it is being deleted");
     elasticity_read(workload, object);
     kind->read(workload, view);
-    elasticity_conclude(workload);
+    if (kind->read_fixed && elasticity_is_fixed(workload))
+        kind->read_fixed(workload, view);
     check_companions(workload, view);
     writers_read(workload, object);
     check_groups(workload);
-    if (workload->stop_by == STOP_BY_SUSPEND && !workload->can_suspend)
-        workload->stop_by = STOP_BY_NOTHING;
+    conclude_stops(workload);
+    elasticity_conclude(workload);
+    VEC_FOREACH (group, &workload->groups)
+        group->size = workload->parked ? 0 : group->size;
     if (!workload->size_field)
         workload->size_field = xstrdup("spec");
     workload->state = workload->details->state;
@@ -433,6 +478,7 @@ void workload_clear(struct workload *workload)
         free(details->pods_owner);
         free(details->gang_name);
         VEC_CLEAR(&details->numbers);
+        text_list_clear(&details->templates);
         free(details);
     }
     free(workload->uid);
@@ -442,6 +488,7 @@ void workload_clear(struct workload *workload)
     labels_free(workload->labels);
     labels_free(workload->annotations);
     free(workload->why);
+    free(workload->why_fixed);
     text_list_clear(&workload->warnings);
     clear_groups(workload);
     free(workload->size_field);

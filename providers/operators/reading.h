@@ -7,7 +7,10 @@
 void workload_read(struct workload *workload, const struct job_kind *kind, const struct view *view);
 void workload_clear(struct workload *workload);
 
-/* Of several verdicts the most lasting one stands, and of equal ones the first. */
+/*
+ * Of several verdicts the most lasting one stands, and of equal ones the first. That it is not
+ * elastic is kept in `why_fixed` until all is read, since the job may still be restartable.
+ */
 void reading_verdict(struct workload *workload, enum workload_state state, const char *format, ...)
     PRINTF(3, 4);
 bool reading_outranks(enum workload_state state, enum workload_state other);
@@ -44,6 +47,16 @@ void reading_selector(struct workload *workload, struct worker_group *group, con
 void reading_size_field(struct workload *workload, const json_t *object, const char *path);
 /* For a kind that can be suspended. Call it once the groups are added. */
 void reading_suspension(struct workload *workload, const json_t *object, const char *path);
+/* For a kind that is stopped by a size of 0. One of fixed size is suspended as in zeroing.h. */
+void reading_zeroing(struct workload *workload, bool is_zeroed);
+/* Its workers cannot be stopped together. `why` is a clause and is not copied; the first stands. */
+void reading_no_stop(struct workload *workload, const char *why);
+/* Whether a field manager other than gputide has written the field. */
+bool reading_is_set_by_another(const json_t *object, const char *path);
+/* NULL if there is none. */
+const struct worker_group *reading_group_named(const struct workload *workload, const char *name);
+/* False for a group that asks for no GPU where another does. */
+bool reading_trains(const struct workload *workload, const struct worker_group *group);
 
 /* The pods that the group's selector matches, as the cluster shows them now. Clear the set
  * afterwards. */

@@ -102,10 +102,11 @@ static void need(struct needs *needs, const struct kube_resource *resource, cons
 static void need_kind(struct needs *needs, const struct job_kind *kind)
 {
     AUTO_FREE char *to_follow = xasprintf("to follow each %s", kind->name);
-    AUTO_FREE char *to_resize = xasprintf("to resize each %s", kind->name);
+    AUTO_FREE char *to_resize =
+        xasprintf("to %s each %s", kind->only_restarts ? "restart" : "resize", kind->name);
     need(needs, &kind->resource, "", "get list watch", false, to_follow);
-    if (kind->write)
-        need(needs, &kind->resource, "", "patch", true, to_resize);
+    size_t first_added = needs->kube.count;
+    need(needs, &kind->resource, "", "patch", true, to_resize);
     if (kind->writes_scale) {
         need(needs, &kind->resource, "/scale", "get", false, to_follow);
         need(needs, &kind->resource, "/scale", "patch", true, to_resize);
@@ -113,10 +114,13 @@ static void need_kind(struct needs *needs, const struct job_kind *kind)
     for (size_t i = 0; i < COUNT_OF(kind->companions) && kind->companions[i]; i++) {
         const struct relation *companion = kind->companions[i];
         need(needs, &companion->resource, "", "get list watch", false, to_follow);
-        need(needs, &companion->resource, "", companion->write_verbs, true, to_resize);
+        if (companion->write_verbs)
+            need(needs, &companion->resource, "", companion->write_verbs, true, to_resize);
         if (companion->writes_status)
             need(needs, &companion->resource, "/status", "patch", true, to_resize);
     }
+    for (size_t i = first_added; i < needs->kube.count; i++)
+        needs->kube.items[i].quiet = kind->only_restarts;
 }
 
 void catalog_needs(const void *settings, struct needs *needs)

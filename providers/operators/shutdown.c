@@ -110,13 +110,17 @@ static msec find_grace(const json_t *template)
     return given > DAY / SECOND ? DAY : time_latest(given, 0) * SECOND;
 }
 
-void shutdown_read(struct shutdown *shutdown, const json_t *template,
-                   const struct command_line *line, bool has_range)
+void shutdown_read_grace(struct shutdown *shutdown, const json_t *template)
 {
     msec grace = find_grace(template);
     shutdown->grace = shutdown->known && shutdown->grace < grace ? shutdown->grace : grace;
     shutdown->known = true;
+}
 
+void shutdown_read(struct shutdown *shutdown, const json_t *template,
+                   const struct command_line *line, bool has_range)
+{
+    shutdown_read_grace(shutdown, template);
     enum signal_path path =
         find_path(json_array_get(json_at(template, "spec.containers"), 0), line);
     shutdown->path = path > shutdown->path ? path : shutdown->path;

@@ -26,3 +26,5 @@ struct shutdown {
 /* Takes in one more template of the job, and keeps the worse of each value. */
 void shutdown_read(struct shutdown *shutdown, const json_t *template,
                    const struct command_line *line, bool has_range);
+/* The same for pods whose first process is not the one that trains, as under Ray or MPI. */
+void shutdown_read_grace(struct shutdown *shutdown, const json_t *template);

@@ -97,6 +97,7 @@ struct view record_view(const struct record *record)
         .settings = &feed->catalog->settings,
         .cluster = feed->catalog->cluster,
         .now = loop_wall(kube_env(feed->catalog->kube)->loop),
+        .enforcing = kube_env(feed->catalog->kube)->gate.enforcing,
     };
     for (size_t i = 0; i < COUNT_OF(feed->companions) && feed->companions[i]; i++) {
         view.companion_states[i] = feed->companions[i]->settled;

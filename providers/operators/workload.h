@@ -75,6 +75,8 @@ struct workload {
     bool copes;              /* its training goes on soundly when one worker is signalled */
     bool sized_at_start;     /* its workers learn the job's size only as they start */
     bool restartable;        /* it is never resized, but may be stopped and started */
+    char *why_fixed;         /* the first sign that it cannot be resized; else NULL */
+    bool steers_when_parked; /* `can_steer` holds only then */
     bool parked; /* suspended by a resize: it is ready, has size 0, and resumes when it grows */
     struct shutdown shutdown;
     struct details *details;

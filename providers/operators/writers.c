@@ -143,10 +143,12 @@ void writers_read(struct workload *workload, const json_t *object)
     const char *owner_name = json_text_at(owner, "name");
     /* These parents write their children's size, or depend on it. */
     if (owner_name && IS_AMONG(owner, "kind", "JobSet", "MPIJob", "TrainJob", "TrainingJob",
-                               "RayService", "LeaderWorkerSet", "ScaledJob", "AppWrapper"))
+                               "RayService", "LeaderWorkerSet", "ScaledJob", "AppWrapper")) {
         reading_verdict(workload, WORKLOAD_OTHER_WRITER,
                         "it is part of the %s %s, which owns its size; select that instead",
                         json_text_at(owner, "kind"), owner_name);
+        reading_no_stop(workload, "it is part of another job; select that instead");
+    }
 
     bool elastic = workload->kind->kueue_resizes &&
                    text_equal(reading_annotation(object, KUEUE "/elastic-job"), "true") &&
@@ -162,8 +164,10 @@ void writers_read(struct workload *workload, const json_t *object)
                         "Kueue does not follow the size of its RayCluster, so added workers would "
                         "never start; create it with enableInTreeAutoscaling: true");
     /* Kueue itself suspends the job and picks its nodes. */
-    if (queued || elastic)
+    if (queued || elastic) {
         workload->can_steer = workload->can_suspend = false;
+        reading_no_stop(workload, "Kueue decides when it is stopped and started");
+    }
 }
 
 /* The version is left out, and KEDA's defaults are filled in. */

@@ -15,6 +15,7 @@ struct write {
     bool trial;
     bool best_effort; /* the change stands even if this one fails */
     char *inquiry;    /* the outcome is kept as view->answer, with this as its "about" */
+    const char *kept; /* of a trial: the path of what is kept as the answer's "reply" */
 };
 
 /* Empty when zeroed. A write that is returned is valid until the next is added. */

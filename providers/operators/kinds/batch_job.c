@@ -50,6 +50,7 @@ struct worker_group *batch_job_read(struct workload *workload, const json_t *job
         if (completions >= 0 || succeeded)
             group->max = int_max(size, completions - succeeded);
     } else if (completions != size) {
+        group->removal = REMOVAL_UNSETTLED;
         reading_verdict(workload, WORKLOAD_NOT_ELASTIC,
                         "an Indexed Job is elastic only while completions (%d) equals parallelism "
                         "(%d); make them equal",
@@ -90,7 +91,7 @@ static bool write_job(const struct workload *workload, const struct view *view,
     (void)view, (void)error;
     struct write *patch = writes_patch_job(writes, KUBE_MERGE_PATCH, workload, resize);
     write_suspension(patch, resize, "spec.suspend");
-    if (resize->suspension != SUSPENSION_BEGIN)
+    if (resize->suspension != SUSPENSION_BEGIN && !workload->restartable)
         batch_job_write(patch, &workload->groups.items[0], resize->sizes[0]);
     return true;
 }

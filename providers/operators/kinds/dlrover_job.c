@@ -78,6 +78,8 @@ static void read_dlrover_job(struct workload *workload, const struct view *view)
     selector_require(group->pods, LABEL("name"), workload->name);
     selector_require(group->pods, LABEL("replica-type"), "worker");
     launcher_apply(workload, template);
+    workload->copes = true;
+    reading_no_stop(workload, "its master holds its state, and a suspension would delete that");
     if (json_int_at(worker, "restartCount", -1) == 0)
         reading_eviction_harm(workload,
                               "with its workers' restartCount at 0, the master replaces no "

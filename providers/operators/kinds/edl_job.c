@@ -45,6 +45,8 @@ static void read_edl_job(struct workload *workload, const struct view *view)
         reading_verdict(workload, WORKLOAD_BUSY, "its Job %s" SUFFIX " does not exist yet",
                         workload->name);
     }
+    workload->copes = true;
+    reading_no_stop(workload, "EDL's controller has no way to suspend it");
     group->min = int_max(group->min, least);
     group->max = int_min(group->max, most);
     reading_warn(workload, "EDL's controller has an autoscaler of its own; unless that is off, it "

@@ -1,4 +1,6 @@
 /* JobSet. Only the parallelism of its Indexed Jobs can change, and only behind a feature gate. */
+#include "providers/operators/kinds/job_set.h"
+
 #include "base/number.h"
 #include "providers/operators/kinds/batch_job.h"
 #include "providers/operators/kinds/batch_rules.h"
@@ -7,10 +9,58 @@
 
 #include <string.h>
 
-#define LABEL(name) "jobset.sigs.k8s.io/" name
 #define JOB_SPEC "spec.replicatedJobs.%zu.template.spec"
 /* How soon it is noticed that the gate has been turned on. */
 #define PROBE_PERIOD (10 * MINUTE)
+
+/* -1 if there are too many. */
+static int count_pods(struct workload *workload, const json_t *job)
+{
+    int64_t pods = (int64_t)reading_size(workload, job, "replicas", 1) *
+                   reading_size(workload, job, "template.spec.parallelism", 1);
+    if (pods <= MOST_WORKERS)
+        return (int)pods;
+    reading_verdict(workload, WORKLOAD_MALFORMED, "it has more than %d pods in one job",
+                    MOST_WORKERS);
+    return -1;
+}
+
+static bool has_index_for_each(const json_t *spec)
+{
+    return !IS_AMONG(spec, "completionMode", "NonIndexed") &&
+           json_int_at(spec, "completions", -1) == json_int_at(spec, "parallelism", 1);
+}
+
+static struct worker_group *add_group(struct workload *workload, const json_t *job, int pods)
+{
+    const char *name = json_text_at(job, "name");
+    struct worker_group *group =
+        reading_group(workload, name, pods, json_at(job, "template.spec.template"));
+    group->step = reading_size(workload, job, "replicas", 1);
+    selector_require(group->pods, JOB_SET_LABEL("jobset-name"), workload->name);
+    selector_require(group->pods, JOB_SET_LABEL("replicatedjob-name"), name);
+    return group;
+}
+
+void job_set_read_fixed(struct workload *workload, const json_t *job_set)
+{
+    const json_t *job;
+    size_t i;
+    json_array_foreach (json_at(job_set, "spec.replicatedJobs"), i, job) {
+        const char *name = json_text_at(job, "name");
+        const char *step =
+            reading_label(json_at(job, "template"), "trainer.kubeflow.org/trainjob-ancestor-step");
+        int pods = count_pods(workload, job);
+        if (!name || pods <= 0 || reading_group_named(workload, name) ||
+            (step && text_ends(step, "-initializer")))
+            continue;
+        struct worker_group *group = add_group(workload, job, pods);
+        if (!has_index_for_each(json_at(job, "template.spec")))
+            group->removal = REMOVAL_UNSETTLED;
+        launcher_read_shutdown(workload, json_at(job, "template.spec.template"));
+        batch_rules_read_evictions(workload, json_at(job, "template.spec"), 0);
+    }
+}
 
 /* Returns whether it is a group that can be resized. */
 static bool read_replicated_job(struct workload *workload, struct launch *launch, bool is_declared,
@@ -20,24 +70,17 @@ static bool read_replicated_job(struct workload *workload, struct launch *launch
     const json_t *spec = json_at(job, "template.spec"), *template = json_at(spec, "template");
     int copies = reading_size(workload, job, "replicas", 1);
     int parallelism = reading_size(workload, spec, "parallelism", 1);
-    if ((int64_t)copies * parallelism > MOST_WORKERS) {
-        reading_verdict(workload, WORKLOAD_MALFORMED, "it has more than %d pods in one job",
-                        MOST_WORKERS);
+    if (count_pods(workload, job) < 0)
         return false;
-    }
     /* Without completions, a change is accepted but never reaches the Jobs. */
-    if (!name || !copies || IS_AMONG(spec, "completionMode", "NonIndexed") ||
-        json_int_at(spec, "completions", -1) != parallelism) {
+    if (!name || !copies || !has_index_for_each(spec)) {
         workload->details->other_pods =
             int_min(workload->details->other_pods + copies * parallelism, MOST_WORKERS);
         launch_add_others(launch, workload, copies * parallelism, template);
         return false;
     }
-    struct worker_group *group = reading_group(workload, name, copies * parallelism, template);
-    group->step = copies;
+    struct worker_group *group = add_group(workload, job, copies * parallelism);
     group->min = copies * int_min(batch_rules_least_completions(spec), int_max(parallelism, 1));
-    selector_require(group->pods, LABEL("jobset-name"), workload->name);
-    selector_require(group->pods, LABEL("replicatedjob-name"), name);
     if (!launch_add_workers(launch, workload, template) && !is_declared &&
         batch_rules_has_shards(group)) {
         group->min = group->max = group->size;
@@ -90,10 +133,16 @@ static void read_job_set(struct workload *workload, const struct view *view)
         reading_verdict(workload, WORKLOAD_NOT_ELASTIC,
                         "none of its replicated jobs is Indexed with completions equal to "
                         "parallelism; set both in the job's template");
-    read_probe(workload, view->answer);
+    if (view->answer || !elasticity_is_fixed(workload))
+        read_probe(workload, view->answer);
     reading_size_field(workload, object, "spec.replicatedJobs[].template.spec.parallelism");
     reading_suspension(workload, object, "spec.suspend");
-    workload->can_steer = workload->parked;
+    workload->steers_when_parked = true;
+}
+
+static void read_fixed(struct workload *workload, const struct view *view)
+{
+    job_set_read_fixed(workload, view->object);
 }
 
 static void set_parallelism(struct write *patch, size_t place, int parallelism)
@@ -115,10 +164,12 @@ static bool write_job_set(const struct workload *workload, const struct view *vi
     for (size_t i = 0; i < workload->groups.count; i++) {
         const struct worker_group *group = &workload->groups.items[i];
         size_t place = place_of(view, group);
-        if (resize->suspension != SUSPENSION_BEGIN && resize->sizes[i] != group->size)
+        if (resize->suspension != SUSPENSION_BEGIN && resize->sizes[i] != group->size &&
+            !workload->restartable)
             set_parallelism(patch, place, resize->sizes[i] / group->step);
         AUTO_FREE char *template = xasprintf(JOB_SPEC ".template", place);
-        write_steering(patch, resize, group, template);
+        if (reading_trains(workload, group))
+            write_steering(patch, resize, group, template);
     }
     write_suspension(patch, resize, "spec.suspend");
     return true;
@@ -126,6 +177,9 @@ static bool write_job_set(const struct workload *workload, const struct view *vi
 
 static void probe(const struct workload *workload, const struct view *view, struct writes *writes)
 {
+    /* Its size is another's to write, or is fixed whatever the answer. */
+    if (!workload->can_suspend || (workload->restartable && !view->answer))
+        return;
     if (!workload->groups.count || workload->state == WORKLOAD_FINISHED ||
         (view->answer && !json_at(view->answer, "refusal")))
         return;
@@ -141,13 +195,13 @@ static void probe(const struct workload *workload, const struct view *view, stru
 }
 
 /* A step removes the top index of every Job, so those come last. */
-static int index_of(const struct workload *workload, const struct worker_group *group,
-                    const struct kube_pod *pod)
+int job_set_index_of(const struct workload *workload, const struct worker_group *group,
+                     const struct kube_pod *pod)
 {
     (void)workload;
     const char *index_text = labels_get(pod->labels, COMPLETION_INDEX);
     index_text = index_text ? index_text : labels_get(pod->annotations, COMPLETION_INDEX);
-    const char *job_text = labels_get(pod->labels, LABEL("job-index"));
+    const char *job_text = labels_get(pod->labels, JOB_SET_LABEL("job-index"));
     int64_t index, job = 0;
     if (!index_text || !text_to_int(index_text, &index) ||
         (job_text && !text_to_int(job_text, &job)) || job < 0 || job >= group->step || index < 0 ||
@@ -160,12 +214,13 @@ const struct job_kind job_set_kind = {
     .name = "JobSet",
     .api_version = "jobset.x-k8s.io/v1alpha2",
     .api_kind = "JobSet",
-    .resource = {"jobset.x-k8s.io", "v1alpha2", "jobsets"},
+    .resource = {JOB_SET_RESOURCE},
     .paths = (const char *const[]){JOB_PATHS, "spec.replicatedJobs", "spec.suspend",
                                    CONDITION_PATHS, NULL},
     .keeps_object = true,
     .read = read_job_set,
+    .read_fixed = read_fixed,
     .write = write_job_set,
     .clean_up = probe,
-    .index_of = index_of,
+    .index_of = job_set_index_of,
 };

@@ -4,7 +4,7 @@
 #include "providers/operators/reading.h"
 #include "providers/operators/writes.h"
 
-#include <string.h>
+#include <ctype.h>
 
 #define SUSPEND "spec.runPolicy.suspend"
 
@@ -40,12 +40,20 @@ static void read_gang(struct workload *workload, const json_t *object, const cha
         details->gang_name = xstrdup(workload->name);
 }
 
+static void note_template(struct workload *workload, const char *specs, const char *role)
+{
+    AUTO_FREE char *path = xasprintf("%s.%s.template", specs, role);
+    text_list_add(&workload->details->templates, path);
+}
+
 struct worker_group *kubeflow_read(struct workload *workload, const json_t *object,
                                    const char *specs, const char *operator_name,
                                    const char *role_label)
 {
     reading_ending_on(workload, object, "Succeeded", ENDING_SUCCEEDED);
     reading_ending_on(workload, object, "Failed", ENDING_FAILED);
+    reading_suspension(workload, object, SUSPEND);
+    workload->can_steer = true;
     const char *key = role_key(object, specs, "Worker");
     if (!key) {
         reading_verdict(workload, WORKLOAD_NOT_ELASTIC, "%s has no Worker", specs);
@@ -62,10 +70,35 @@ struct worker_group *kubeflow_read(struct workload *workload, const json_t *obje
     if (operator_name)
         selector_require(group->pods, KUBEFLOW_LABEL("operator-name"), operator_name);
     reading_size_field(workload, object, field);
-    reading_suspension(workload, object, SUSPEND);
+    note_template(workload, specs, key);
     read_gang(workload, object, specs);
-    workload->can_steer = true;
     return group;
+}
+
+static void add_role(struct workload *workload, const char *specs, const char *role,
+                     const json_t *spec)
+{
+    AUTO_FREE char *name = xstrdup(role);
+    for (char *at = name; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    struct worker_group *group = reading_group(
+        workload, name, reading_size(workload, spec, "replicas", 1), json_at(spec, "template"));
+    selector_require(group->pods, KUBEFLOW_LABEL("job-name"), workload->name);
+    selector_require(group->pods, KUBEFLOW_LABEL("replica-type"), name);
+    note_template(workload, specs, role);
+    launcher_read_shutdown(workload, json_at(spec, "template"));
+}
+
+void kubeflow_read_fixed(struct workload *workload, const struct view *view)
+{
+    const char *key, *role;
+    const json_t *roles, *spec;
+    json_object_foreach (json_at(view->object, "spec"), key, roles) {
+        AUTO_FREE char *specs = xasprintf("spec.%s", key);
+        json_object_foreach ((json_t *)roles, role, spec)
+            if (text_ends(key, "ReplicaSpecs") && !text_equal_nocase(role, "Worker"))
+                add_role(workload, specs, role, spec);
+    }
 }
 
 struct worker_group *kubeflow_read_elastic(struct workload *workload, const json_t *object,
@@ -129,13 +162,13 @@ bool kubeflow_write(const struct workload *workload, const struct view *view,
                     const struct resize *resize, struct writes *writes, struct error *error)
 {
     (void)view, (void)error;
-    const char *field = workload->size_field;
-    AUTO_FREE char *template =
-        xasprintf("%.*s.template", (int)(strrchr(field, '.') - field), field);
     struct write *patch = writes_patch_job(writes, KUBE_MERGE_PATCH, workload, resize);
-    if (resize->suspension != SUSPENSION_BEGIN)
-        write_set(patch, json_integer(resize->sizes[0]), "%s", field);
-    write_steering(patch, resize, &workload->groups.items[0], template);
+    if (resize->suspension != SUSPENSION_BEGIN && !workload->restartable)
+        write_set(patch, json_integer(resize->sizes[0]), "%s", workload->size_field);
+    for (size_t i = 0; i < workload->groups.count; i++)
+        if (reading_trains(workload, &workload->groups.items[i]))
+            write_steering(patch, resize, &workload->groups.items[i],
+                           workload->details->templates.items[i]);
     write_suspension(patch, resize, SUSPEND);
     return true;
 }

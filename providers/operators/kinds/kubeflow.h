@@ -16,6 +16,8 @@ struct worker_group *kubeflow_read(struct workload *workload, const json_t *obje
 /* The same for a kind with spec.elasticPolicy, which a shrink fails under some restart policies. */
 struct worker_group *kubeflow_read_elastic(struct workload *workload, const json_t *object,
                                            const char *specs);
+/* Adds the roles other than Worker. */
+void kubeflow_read_fixed(struct workload *workload, const struct view *view);
 /* Reads the launchers of all roles, and concludes `launch`. `workers` is the workers' template. */
 void kubeflow_read_launchers(struct workload *workload, struct launch *launch, const json_t *object,
                              const char *specs, const json_t *workers);

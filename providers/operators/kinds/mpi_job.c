@@ -41,8 +41,10 @@ static void read_older_mpi_job(struct workload *workload, const struct view *vie
         reading_eviction_harm(workload, "the training operator fails an MPIJob when one of its "
                                         "workers ends with an error, as an evicted one does; run "
                                         "it under mpi-operator, as kubeflow.org/v2beta1");
-    /* Not every controller of this version knows runPolicy.suspend. */
-    workload->can_suspend = false;
+    /* A CRD that knows the field fills it in. */
+    if (!json_at(view->object, "spec.runPolicy.suspend"))
+        reading_no_stop(workload, "its controller may not know spec.runPolicy.suspend; if it does, "
+                                  "set that to false");
 }
 
 #define MPI_JOB(version, reader)                                                                   \

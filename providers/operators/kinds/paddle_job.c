@@ -28,7 +28,9 @@ static void read_paddle_job(struct workload *workload, const struct view *view)
         command_line_count(command_line_variable(&line, NODES)) > 0)
         reading_verdict(workload, WORKLOAD_NOT_ELASTIC, FIXED_BY_OPERATOR);
     /* A script inside the image may do just that. */
-    kubeflow_read_launchers(workload, &(struct launch){0}, object, SPECS,
+    /* With a Master, the operator runs it with parameter servers. */
+    struct launch launch = {.has_coordinator = kubeflow_role(object, SPECS, "Master")};
+    kubeflow_read_launchers(workload, &launch, object, SPECS,
                             is_seen ? template : json_at(worker, "template"));
     if (!is_seen)
         reading_warn(workload, FIXED_BY_OPERATOR);
@@ -49,5 +51,6 @@ const struct job_kind paddle_job_kind = {
     .owns_pods = true,
     .has_scale = true,
     .read = read_paddle_job,
+    .read_fixed = kubeflow_read_fixed,
     .write = kubeflow_write,
 };

@@ -46,7 +46,8 @@ static void read_pytorch_job(struct workload *workload, const struct view *view)
     const json_t *template = json_at(worker, "template");
     bool has_master = kubeflow_role(object, SPECS, "Master");
     struct launch launch = {.operator_sets_range = true};
-    if (has_master && runs_script_directly(template))
+    launch.operator_sets_size = has_master && runs_script_directly(template);
+    if (launch.operator_sets_size)
         fixed_size_note(&launch.beside, FIXED_LIKELY,
                         "its workers run no launcher, and the operator gives them a fixed "
                         "WORLD_SIZE; start them with torchrun");
@@ -70,5 +71,6 @@ const struct job_kind pytorch_job_kind = {
     .owns_pods = true,
     .has_scale = true,
     .read = read_pytorch_job,
+    .read_fixed = kubeflow_read_fixed,
     .write = kubeflow_write,
 };

@@ -87,6 +87,8 @@ void ray_cluster_read(struct workload *workload, const json_t *cluster)
     details->gang_follows = !details->gang_name;
     if (!details->gang_name)
         details->gang_name = xasprintf("ray-%s-pg", workload->name);
+    workload->copes = true;
+    reading_no_stop(workload, "a suspension would delete Ray's head, and every job on it");
     workload->can_steer = !IS_AMONG(cluster, "spec.upgradeStrategy.type", "Recreate");
 }
 

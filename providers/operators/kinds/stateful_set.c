@@ -6,13 +6,19 @@ static void read_stateful_set(struct workload *workload, const struct view *view
     const json_t *object = view->object;
     struct worker_group *group = replicas_read(workload, object);
     group->first_index = reading_size(workload, object, "spec.ordinals.start", 0);
-    if (!text_equal(json_text_at(object, "spec.podManagementPolicy"), "Parallel"))
+    if (!text_equal(json_text_at(object, "spec.podManagementPolicy"), "Parallel")) {
         reading_warn(workload, "its pods come and go one at a time, and a resize stalls behind an "
                                "unready one; create it with podManagementPolicy: Parallel");
+        reading_no_stop(
+            workload, "its pods stop one at a time; create it with podManagementPolicy: Parallel");
+    }
     if (text_equal(json_text_at(object, "spec.persistentVolumeClaimRetentionPolicy.whenScaled"),
-                   "Delete"))
+                   "Delete")) {
         reading_warn(workload, "a shrink deletes the volumes of the workers that go; set "
                                "persistentVolumeClaimRetentionPolicy.whenScaled to Retain");
+        reading_no_stop(workload, "a stop would delete its volumes; set "
+                                  "persistentVolumeClaimRetentionPolicy.whenScaled to Retain");
+    }
 }
 
 const struct job_kind stateful_set_kind = {

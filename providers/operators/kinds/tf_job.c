@@ -24,7 +24,8 @@ static void read_tf_job(struct workload *workload, const struct view *view)
                                "those: its workers will not find each other");
     const json_t *template = json_at(kubeflow_role(object, SPECS, "Worker"), "template");
     workload->declared |= json_true_at(object, "spec.enableDynamicWorker");
-    kubeflow_read_launchers(workload, &(struct launch){0}, object, SPECS, template);
+    struct launch launch = {.has_coordinator = kubeflow_role(object, SPECS, "PS")};
+    kubeflow_read_launchers(workload, &launch, object, SPECS, template);
     /* Without a chief, worker 0 is one. */
     if (!kubeflow_role(object, SPECS, "Chief") && !kubeflow_role(object, SPECS, "Master")) {
         free(workload->details->host);
@@ -42,5 +43,6 @@ const struct job_kind tf_job_kind = {
     .index_label = KUBEFLOW_LABEL("replica-index"),
     .owns_pods = true,
     .read = read_tf_job,
+    .read_fixed = kubeflow_read_fixed,
     .write = kubeflow_write,
 };

@@ -150,6 +150,14 @@ void volcano_policies_read(struct workload *workload, const json_t *job)
     total_bounds_apply(workload, NULL, successes - workload->details->other_pods, MOST_WORKERS);
 }
 
+bool volcano_policies_answer_stop(const json_t *job, const json_t *task)
+{
+    for (const int *code = stopped_exit_codes; *code; code++)
+        if (policy_for(job, task, "PodFailed", *code))
+            return true;
+    return policy_for(job, task, "PodEvicted", 0);
+}
+
 static bool has_action(const json_t *policies, const char *action)
 {
     return reading_place(policies, "action", action) < json_array_size(policies);

@@ -7,3 +7,5 @@
 void volcano_policies_read(struct workload *workload, const json_t *job);
 /* Whether a policy of the job or of a task takes this action. */
 bool volcano_policies_take(const json_t *job, const char *action);
+/* Whether a policy acts when a pod of this task is deleted. */
+bool volcano_policies_answer_stop(const json_t *job, const json_t *task);

@@ -178,7 +178,7 @@ TEST(kinds, the_owners_annotations_have_the_last_word)
          0, 0},
         {JOBS, JOB("'gputide/restartable':''", RUNS("t")), WORKLOAD_BAD_ANNOTATION, "restartable",
          0, 0, 0},
-        {JOBS, JOB("'gputide/restartable':'true'", RUNS("t")), FIXED("fixed size")},
+        {JOBS, JOB("'gputide/restartable':'true'", RUNS("t")), FREE(4, 4)},
         {JOBS, JOB("'gputide/restartable':'true'," SAYS_ELASTIC, RUNS("t")), UNBOUNDED},
     };
     check_readings(rows, COUNT_OF(rows));

@@ -6,7 +6,8 @@ static struct shutdown read_container(const char *fields)
 {
     AUTO_BENCH *bench = bench_new(NULL, NULL);
     PUT(bench, JOBS, INDEXED("," CONTAINER(GPU "%s")), fields);
-    return bench_job(bench, "bert")->shutdown;
+    struct shutdown shutdown = bench_job(bench, "bert")->shutdown;
+    return shutdown;
 }
 
 #define COMMAND(words) ",'command':[" words "]"
