@@ -37,6 +37,7 @@ static const struct known {
     {"last-size", FOR_AGENT},
     {"initial", FOR_AGENT},
     {"restarts", FOR_AGENT},
+    {"comeback", FOR_AGENT},
     {"owner-bounds", FOR_AGENT},
     {"suspended", FOR_AGENT},
     {"lost-workers", FOR_AGENT},

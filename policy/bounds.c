@@ -95,6 +95,12 @@ void bounds_of(const struct policy *policy, const struct situation *situation,
         bounds->conflict |= group->min > group->max;
     }
     bounds->step = int_max(step, 1);
+    if (situation->restart.fixed) {
+        int size = int_max(situation_size(situation), least);
+        *bounds = (struct bounds){size, size, REASON_FIXED_SIZE, REASON_FIXED_SIZE,
+                                  size, size, .step = 1};
+        return;
+    }
     bounds->floor = int_max(int_max(policy->min, situation->own_min), least);
     bounds->cap = int_min(int_min(policy->max, situation->own_max), most);
     bounds->floor_reason = situation->gang_floor > bounds->floor ? REASON_GANG : REASON_AT_MINIMUM;

@@ -4,6 +4,9 @@
 #include "policy/floor.h"
 #include "policy/forced.h"
 #include "policy/loss.h"
+#include "policy/migration/comeback.h"
+#include "policy/migration/migration.h"
+#include "policy/migration/restart_cost.h"
 #include "policy/restart.h"
 #include "policy/rules.h"
 #include "policy/spread.h"
@@ -23,13 +26,18 @@ void policy_own_facts(const struct situation *situation, const struct job_state 
     facts->of[FACT_JOB_INITIAL] = fact_known(state->initial, 0);
     facts->of[FACT_JOB_AGE] =
         fact_known((double)time_latest(now - situation->created, 0) / SECOND, 0);
+    facts->of[FACT_JOB_RESTART_COST] =
+        state->migration.restart_cost
+            ? fact_known((double)state->migration.restart_cost / SECOND, 0)
+            : fact_unknown("gputide has not yet stopped and started the job");
     facts->of[FACT_PREEMPT_NOTICES] = fact_known(count.doomed, 0);
     facts->of[FACT_PREEMPT_RISK] = fact_known(count.at_risk, 0);
 }
 
 bool decision_answers_notice(const struct decision *decision)
 {
-    return decision->trigger == REASON_RECLAIM || decision->trigger == REASON_RECLAIM_REPLACE;
+    return decision->trigger == REASON_RECLAIM || decision->trigger == REASON_RECLAIM_REPLACE ||
+           decision->trigger == REASON_MIGRATE;
 }
 
 static void look_again(struct decision *decision, msec moment, msec now)
@@ -238,12 +246,15 @@ static enum reason find_wait(const struct decision_context *context, struct deci
     msec interval = shrinking ? policy->scale_in_interval : policy->scale_out_interval;
     msec oldest = policy->max_changes_per_day ? state->changes[policy->max_changes_per_day - 1] : 0;
     bool backs_off = decision->trigger != REASON_PLAN || state->grew_idle;
+    /* A comeback that is not whole waits, as the other nodes may be close behind. */
+    bool returns = decision->trigger == REASON_COMEBACK;
+    bool warms_up = context->size && !(returns && decision->target == decision->wish);
     const struct {
         enum reason reason;
         msec until;
     } waits[] = {
-        {REASON_INTERVAL, state->last_change ? state->last_change + interval : 0},
-        {REASON_WARMUP, context->size ? job_state_warm_at(state, policy, situation) : 0},
+        {REASON_INTERVAL, state->last_change && !returns ? state->last_change + interval : 0},
+        {REASON_WARMUP, warms_up ? job_state_warm_at(state, policy, situation) : 0},
         {REASON_DAILY_LIMIT, oldest ? oldest + DAY : 0},
         {REASON_BACKOFF, growing && backs_off ? state->backoff_until : 0},
         {REASON_FLEET_BRAKE, shrinking && situation->braked ? situation->braked_until : 0},
@@ -267,15 +278,42 @@ static enum reason find_wait(const struct decision_context *context, struct deci
     return reason;
 }
 
+static enum reason find_obstacle(const struct decision_context *context, struct decision *decision)
+{
+    enum reason reason = find_objection(context, decision);
+    return reason ? reason : find_wait(context, decision);
+}
+
+/* Room is asked for only while nothing but the room, or a short wait, stands in the way. */
+static enum reason come_back(const struct decision_context *context, struct decision *decision)
+{
+    enum reason reason = comeback_propose(context, decision);
+    if (!reason && context->situation->share.growth_limit == REASON_BUDGET)
+        reason = apply_share(context, reason, decision);
+    if (!reason)
+        reason = context->situation->paused_out ? REASON_PAUSED : find_obstacle(context, decision);
+    if (reason && reason != REASON_IN_FLIGHT && reason != REASON_CHECKPOINTING &&
+        reason != REASON_WARMUP)
+        return reason;
+    decision->until = 0;
+    reason = comeback_fit(context, decision);
+    if (!reason)
+        reason = apply_share(context, reason, decision);
+    return reason ? reason : find_obstacle(context, decision);
+}
+
 static enum reason decide_voluntarily(const struct decision_context *context,
                                       const struct rule_result *result, struct decision *decision)
 {
     decision->voluntary = true;
     enum reason reason = apply_share(context, hear_rules(context, result, decision), decision);
     if (!reason)
-        reason = find_objection(context, decision);
-    if (!reason)
-        reason = find_wait(context, decision);
+        reason = find_obstacle(context, decision);
+    if (reason && comeback_is_due(context, decision)) {
+        look_again(decision, decision->until, context->now);
+        keep_size(context, decision);
+        reason = come_back(context, decision);
+    }
     if (!reason) {
         decision->action = ACTION_RESIZE;
     } else if (!decision->trigger && context->state->rollout.since) {
@@ -285,9 +323,13 @@ static enum reason decide_voluntarily(const struct decision_context *context,
     return reason ? reason : decision->trigger;
 }
 
-static bool answer_notice(const struct decision_context *context, struct decision *decision)
+/* NONE if there is none, or nothing can be done about it. */
+static enum reason answer_notice(const struct decision_context *context, struct decision *decision)
 {
-    if (forced_by_reclaim(context, decision)) {
+    if (context->policy->on_preemption == ON_PREEMPTION_MIGRATE)
+        return migration_answer_loss(context, decision);
+    if (context->policy->on_preemption == ON_PREEMPTION_SCALE_IN &&
+        forced_by_reclaim(context, decision)) {
         decision->action = ACTION_RESIZE;
     } else if (context->count.doomed && !context->count.host_doomed &&
                context->policy->on_preemption == ON_PREEMPTION_REPLACE &&
@@ -295,30 +337,48 @@ static bool answer_notice(const struct decision_context *context, struct decisio
         decision->action = ACTION_REPLACE;
         decision->trigger = REASON_RECLAIM_REPLACE;
     }
-    return decision->action;
+    return decision->trigger;
 }
 
 /* A doomed worker goes in any case, so what its owner has yet to fix does not stand in the way. */
-static bool answer_notice_despite(const struct decision_context *context, enum reason bar,
-                                  struct decision *decision)
+static enum reason answer_notice_despite(const struct decision_context *context, enum reason bar,
+                                         struct decision *decision)
 {
     const struct job_state *state = context->state;
     if ((bar != REASON_REVERTED && !context->situation->bad_limit) || context->situation->paused ||
-        context->bounds.conflict || !context->count.doomed)
-        return false;
+        context->bounds.conflict || (!context->count.doomed && !state->migration.broken_at))
+        return REASON_NONE;
     /* A writer that undoes each shrink at once is not raced. */
     int excess = int_min(state->reverts - REVERTS_TOLERATED, 5);
     msec allowed = excess > 0 ? state->last_change + (SECOND << excess) : 0;
     look_again(decision, allowed, context->now);
-    return context->now >= allowed && answer_notice(context, decision);
+    return context->now >= allowed ? answer_notice(context, decision) : REASON_NONE;
+}
+
+static enum reason unanswered(const struct decision_context *context)
+{
+    return context->count.host_doomed ? REASON_RENDEZVOUS_HOST : REASON_RECLAIM_NO_SHRINK;
+}
+
+static enum reason decide_for_fixed_size(const struct decision_context *context,
+                                         struct decision *decision)
+{
+    if (context->count.doomed)
+        return unanswered(context);
+    return migration_answer_risk(context, decision) ? decision->trigger : REASON_FIXED_SIZE;
 }
 
 /* Step 6, and then the rules. */
 static enum reason decide(const struct decision_context *context, const struct rule_result *result,
                           struct decision *decision)
 {
-    if (answer_notice(context, decision))
-        return decision->trigger;
+    enum reason answer = answer_notice(context, decision);
+    if (!answer)
+        answer = migration_stop_waiting(context, decision);
+    if (answer)
+        return answer;
+    if (context->situation->restart.fixed)
+        return decide_for_fixed_size(context, decision);
     if (forced_by_plan(context, decision) || forced_by_bounds(context, decision) ||
         forced_by_absent_workers(context, decision) || forced_by_yield(context, decision)) {
         bool stuck = decision->target == context->size && decision->limit;
@@ -326,12 +386,14 @@ static enum reason decide(const struct decision_context *context, const struct r
         decision->action = reason ? ACTION_NONE : ACTION_RESIZE;
         return reason ? reason : decision->trigger;
     }
+    if (migration_answer_risk(context, decision))
+        return decision->trigger;
     enum reason reason = decide_voluntarily(context, result, decision);
     if (!context->count.doomed || decision->action)
         return reason;
     look_again(decision, decision->until, context->now);
     decision->until = 0;
-    return context->count.host_doomed ? REASON_RENDEZVOUS_HOST : REASON_RECLAIM_NO_SHRINK;
+    return unanswered(context);
 }
 
 static enum reason find_bar(const struct decision_context *context)
@@ -361,7 +423,7 @@ static void await_clearance(const struct situation *situation, struct decision *
     if (planned && forced_plan_brings_room(situation))
         return;
     if (decision->action == ACTION_RESIZE && decision->target > decision->size && share->rationed &&
-        share->cleared_wish != decision->wish) {
+        decision->trigger != REASON_MIGRATE && share->cleared_wish != decision->wish) {
         decision->action = ACTION_NONE;
         decision->reason = REASON_ALLOCATING;
     }
@@ -378,6 +440,7 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     struct decision_context context;
     context.policy = policy;
     context.situation = situation;
+    context.facts = facts;
     context.state = state;
     context.count = situation_count(situation);
     context.size = situation_size(situation);
@@ -385,6 +448,8 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     bounds_of(policy, situation, &context.bounds);
 
     loss_charge(state, situation);
+    msec restart_stuck_at = restart_cost_follow(state, situation, now);
+    migration_follow(state, policy, situation, now);
     struct rule_result result;
     rules_advance(policy, facts, context.size > 0, state, now, &result);
     *decision = (struct decision){
@@ -406,11 +471,9 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
                           (restart_is_wanted(policy, situation) && restart_is_possible(situation));
     decision->pinned = bar || situation->paused_in || situation->checkpointing || !shrinks_freely ||
                        has_finished_rank(situation);
-    if (!bar)
-        decision->reason = decide(&context, &result, decision);
-    else if (answer_notice_despite(&context, bar, decision))
-        decision->reason = decision->trigger;
-    else if (bar != REASON_SUSPENDED || !forced_by_queue(&context, decision))
+    decision->reason =
+        bar ? answer_notice_despite(&context, bar, decision) : decide(&context, &result, decision);
+    if (!decision->reason && (bar != REASON_SUSPENDED || !forced_by_queue(&context, decision)))
         decision->reason = bar;
     respect_direction(situation, decision);
     await_clearance(situation, decision);
@@ -423,7 +486,10 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     for (int i = 0; i < situation->group_count; i++)
         decision->grown |= (decision->sizes[i] > situation->groups[i].size) << i;
 
+    comeback_review(state, policy, decision);
+
     look_again(decision, decision->until, now);
+    look_again(decision, restart_stuck_at, now);
     look_again(decision, forced_next_withdrawal(&context), now);
     look_again(decision, job_state_missing_at(state, policy, situation), now);
     look_again(decision, job_state_warm_at(state, policy, situation), now);

@@ -39,6 +39,7 @@ struct decision {
     int sizes[MOST_GROUPS];
     int grown; /* a bit for each group that it adds workers to */
     struct room_request wants_room;
+    struct migration_plan migration;
 
     msec until;     /* when `reason` stops blocking; 0 if no time is known */
     msec next_look; /* when the outcome could change although nothing else has; 0 for never */
@@ -46,7 +47,8 @@ struct decision {
 
 bool decision_answers_notice(const struct decision *decision);
 
-/* Sets the job.size, job.initial, job.pending, job.age and preempt counts among the facts. */
+/* Sets the job.size, job.initial, job.pending, job.age, job.restart_cost and preempt counts among
+ * the facts. */
 void policy_own_facts(const struct situation *situation, const struct job_state *state, msec now,
                       struct facts *facts);
 

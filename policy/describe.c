@@ -1,5 +1,6 @@
 /* Decisions as sentences. */
 #include "policy/decide.h"
+#include "policy/migration/migration.h"
 
 struct telling {
     const struct policy *policy;
@@ -25,6 +26,7 @@ static const char *const plain[REASON_COUNT] = {
     [REASON_PLAN] = "the plan asks for it",
     [REASON_SAFETY_NET] = "the deadline leaves no more slack",
     [REASON_RENEWAL] = "its floor is due to be asked for again",
+    [REASON_FIXED_SIZE] = "its size is fixed, so it is only moved off nodes that are reclaimed",
     [REASON_NO_RULE] = "no rule is active",
     [REASON_AT_TARGET] = "the job has the size that it asks for",
     [REASON_RULE_HOLD] = "it holds the size",
@@ -145,6 +147,9 @@ static void tell_bounds(const struct telling *telling, enum reason reason)
 static void tell_reason(const struct telling *telling, enum reason reason)
 {
     const struct decision *decision = telling->decision;
+    if (migration_describe(telling->policy, telling->situation, telling->state, decision, reason,
+                           telling->out))
+        return;
     switch (reason) {
     case REASON_RULE:
         tell_rule(telling, decision->rule, "is active", false);

@@ -25,6 +25,7 @@ static const char *const names[FACT_COUNT] = {
     [FACT_JOB_AGE] = "job.age",
     [FACT_JOB_COST] = "job.cost",
     [FACT_JOB_RATE] = "job.rate",
+    [FACT_JOB_RESTART_COST] = "job.restart_cost",
     [FACT_TIME_HOUR] = "time.hour",
     [FACT_TIME_WEEKDAY] = "time.weekday",
 };

@@ -25,6 +25,7 @@ enum fact_id {
     FACT_JOB_AGE, /* in seconds */
     FACT_JOB_COST,
     FACT_JOB_RATE,
+    FACT_JOB_RESTART_COST, /* in seconds */
     FACT_TIME_HOUR,
     FACT_TIME_WEEKDAY,
     FACT_COUNT,

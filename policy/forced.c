@@ -73,8 +73,7 @@ static bool drops_doomed_worker(const struct situation *situation, const int *si
 bool forced_by_reclaim(const struct decision_context *context, struct decision *decision)
 {
     const struct situation *situation = context->situation;
-    if (!context->count.doomed || context->policy->on_preemption != ON_PREEMPTION_SCALE_IN ||
-        context->count.host_doomed)
+    if (!context->count.doomed || context->count.host_doomed)
         return false;
     int ideal[MOST_GROUPS], least[MOST_GROUPS];
     for (int i = 0; i < situation->group_count; i++) {

@@ -8,6 +8,7 @@
 struct decision_context {
     const struct policy *policy;
     const struct situation *situation;
+    const struct facts *facts;
     const struct job_state *state;
     struct bounds bounds;
     struct headcount count;

@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "policy/decide.h"
+#include "policy/migration/restart_cost.h"
 #include "policy/rules.h"
 
 #include <string.h>
@@ -17,6 +18,11 @@ void job_state_init(struct job_state *state, int size)
 void job_state_start_interval(struct job_state *state, const struct decision *decision, msec now)
 {
     state->last_change = now;
+    if (decision->trigger == REASON_MIGRATE || decision->trigger == REASON_RECLAIM_REPLACE)
+        state->migration.moved_at = now;
+    /* What another host's restart was for is not known. */
+    if (decision->trigger == REASON_RISK_MIGRATE || (!decision->trigger && decision->by_restart))
+        state->migration.risk_moved_at = now;
     if (decision->voluntary) {
         memmove(state->changes + 1, state->changes, sizeof state->changes - sizeof(msec));
         state->changes[0] = now;
@@ -57,11 +63,19 @@ void job_state_changed(struct job_state *state, const struct policy *policy,
     if (gave_way)
         state->owed = int_max(state->owed, decision->size);
     else if (decision->target >= state->owed ||
-             (decision->voluntary && trigger != REASON_ROOM_RETURNED))
+             (decision->voluntary && trigger != REASON_ROOM_RETURNED &&
+              trigger != REASON_COMEBACK && trigger != REASON_RISK_MIGRATE))
         state->owed = 0;
-    if (trigger == REASON_PENDING_TIMEOUT || trigger == REASON_WORKERS_IDLE ||
-        trigger == REASON_QUEUE_STOPPED)
+    /* Workers that were lost are no sign that growth fails. */
+    if ((trigger == REASON_PENDING_TIMEOUT && !state->migration.is_hit) ||
+        trigger == REASON_WORKERS_IDLE || trigger == REASON_QUEUE_STOPPED)
         back_off(state, policy, now);
+    if (decision->target > decision->size && trigger != REASON_MIGRATE)
+        state->migration.is_hit = false;
+    if (decision->by_restart) {
+        state->migration.broken_at = 0;
+        restart_cost_note_start(state, now);
+    }
     state->restarts_spent = decision->target ? state->restarts_spent + decision->restarts : 0;
 
     job_state_start_interval(state, decision, now);
@@ -88,7 +102,7 @@ bool job_state_resized_by_owner(struct job_state *state, const struct policy *po
     state->last_change = state->settled = now;
     state->rollout = (struct rollout){0};
     state->short_since = 0;
-    state->owed = 0;
+    state->owed = state->migration.comeback = 0;
     return reverted;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "policy/migration/plan.h"
 #include "policy/situation.h"
 
 /* After this many, the agent stops resizing the job. */
@@ -57,6 +58,7 @@ struct job_state {
     msec changes[MOST_CHANGES_PER_DAY]; /* voluntary ones, newest first */
     msec gap_until; /* after a quick restart, unknown facts break no count before this */
     struct floor_state floor;
+    struct migration_state migration;
     struct rule_state rules[MOST_RULES];
 };
 

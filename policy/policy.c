@@ -1,6 +1,7 @@
 #include "policy/policy.h"
 
 #include "base/cluster/placement.h"
+#include "base/hash.h"
 #include "policy/budget.h"
 #include "policy/plan/plan.h"
 #include "policy/schedule/schedule.h"
@@ -178,10 +179,13 @@ static const struct {
 
 static void take_defaults(struct policy *policy, int version)
 {
-    for (size_t i = 0; version >= 2 && i < COUNT_OF(newer_defaults); i++)
-        if (!setting_is_given(policy, newer_defaults[i].key))
-            memcpy((char *)policy + newer_defaults[i].offset, &newer_defaults[i].value,
-                   sizeof(int));
+    for (size_t i = 0; version >= 2 && i < COUNT_OF(newer_defaults); i++) {
+        if (setting_is_given(policy, newer_defaults[i].key))
+            continue;
+        memcpy((char *)policy + newer_defaults[i].offset, &newer_defaults[i].value, sizeof(int));
+        /* What was recorded under the older default is another policy's doing. */
+        policy->origin.digest = hash_stable_text(policy->origin.digest, newer_defaults[i].key);
+    }
 }
 
 void policies_take_version(const struct setting_list *policies, int version, const void *group,
@@ -202,6 +206,12 @@ void policy_list_newer_defaults(const struct policy *policy, struct text_list *c
         if (!setting_is_given(policy, newer_defaults[i].key) &&
             !text_list_has(changes, newer_defaults[i].change))
             text_list_add(changes, newer_defaults[i].change);
+}
+
+bool policy_replaces(const struct policy *policy)
+{
+    return policy->on_preemption == ON_PREEMPTION_REPLACE ||
+           policy->on_preemption == ON_PREEMPTION_MIGRATE;
 }
 
 unsigned policy_facts(const struct policy *policy)

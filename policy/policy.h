@@ -118,6 +118,8 @@ void policies_take_version(const struct setting_list *policies, int version, con
 /* Adds a phrase for each way in which version 2 would change the policy, unless it is there. */
 void policy_list_newer_defaults(const struct policy *policy, struct text_list *changes);
 
+/* Whether doomed workers may be evicted, and so need places elsewhere. */
+bool policy_replaces(const struct policy *policy);
 /* The FACT_BITs of the facts that any rule reads. */
 unsigned policy_facts(const struct policy *policy);
 bool policy_plans(const struct policy *policy);

@@ -66,6 +66,7 @@
     X(BAD_ANNOTATION, "bad-annotation")                                                            \
     X(MALFORMED, "malformed")                                                                      \
     X(NOT_ELASTIC, "not-elastic")                                                                  \
+    X(FIXED_SIZE, "fixed-size")                                                                    \
     X(UNDECLARED, "undeclared")                                                                    \
     X(OTHER_WRITER, "other-writer")                                                                \
     X(REVERTED, "reverted")                                                                        \

@@ -45,6 +45,15 @@ static void tally(struct group_situation *group, const struct worker *worker)
     } else {
         return;
     }
+    bool stays = worker->placed && !worker->doomed && !worker->displaced;
+    count->staying += stays;
+    count->flagged += worker->flagged;
+    count->flagged_staying += worker->flagged && stays;
+    if (worker->state == WORKER_STARTING && !worker->placed) {
+        count->unplaced++;
+        count->host_unplaced |= worker->is_host;
+        count->unplaced_since = time_latest(count->unplaced_since, worker->since);
+    }
     count->doomed += worker->doomed;
     count->at_risk += worker->at_risk && !worker->doomed;
     count->host_doomed |= worker->doomed && worker->is_host;
@@ -169,6 +178,7 @@ void headcount_all_running(struct group_situation *group, msec since)
 {
     group->count = (struct headcount){
         .running = group->size,
+        .staying = group->size,
         .last_start = since,
         .least_keeping_running = group->size,
         .least_keeping_healthy = group->size,
@@ -188,6 +198,11 @@ struct headcount situation_count(const struct situation *situation)
         sum.succeeded += count->succeeded;
         sum.doomed += count->doomed;
         sum.at_risk += count->at_risk;
+        sum.staying += count->staying;
+        sum.flagged += count->flagged;
+        sum.unplaced += count->unplaced;
+        sum.host_unplaced |= count->host_unplaced;
+        sum.unplaced_since = time_latest(sum.unplaced_since, count->unplaced_since);
         sum.host_doomed |= count->host_doomed;
         sum.pending_since = time_earliest(sum.pending_since, count->pending_since);
         sum.lost_since = time_earliest(sum.lost_since, count->lost_since);

@@ -20,6 +20,8 @@ struct worker {
     msec since;  /* when it was created if starting, was deleted if lost, else started */
     bool placed; /* it has a node */
     bool doomed, at_risk, is_host;
+    bool displaced; /* its node would not take it back after a stop */
+    bool flagged;   /* its node's pool is flagged at risk */
 };
 
 /* A group's workers, summed up by headcount_take(). */
@@ -32,6 +34,12 @@ struct headcount {
     msec pending_since; /* of the longest-waiting worker; 0 if none waits */
     msec lost_since;    /* of the worker that was lost first and has no successor; else 0 */
     msec last_start;
+
+    int staying; /* wanted workers whose nodes are sound, and would take them back */
+    int flagged, flagged_staying;
+    int unplaced; /* wanted workers whose pods have no node */
+    bool host_unplaced;
+    msec unplaced_since;
 
     /* Sizes to which the group could shrink, given which workers the operator would remove. */
     int least_keeping_host;
@@ -54,8 +62,10 @@ struct group_situation {
     bool at_risk;       /* new workers could land only in pools that are flagged at risk */
     enum reason closed; /* unless NONE, why it may not grow now, whatever the trigger */
     bool room_known;
-    int room;        /* workers that could be added, or put in the place of doomed ones */
-    int room_coming; /* more that will fit once the nodes that have been asked for are there */
+    int room;         /* workers that could be added, or put in the place of doomed ones */
+    int room_coming;  /* more that will fit once the nodes that have been asked for are there */
+    int room_at_risk; /* how much of `room` may lie in flagged pools; only if the job has to leave
+                         one */
 };
 
 /* What the allocation step allows. Zeroed, it allows everything. */
@@ -102,13 +112,17 @@ struct situation {
     int own_sizes[MOST_SIZES], own_size_count;
     int hold_min, hold_max; /* else 0 and MOST_WORKERS */
     int gang_floor, gang_least_growth;
-    int queue_ceiling;    /* the most that its queue would admit; never shrinks the job */
-    bool queue_stopped;   /* it is suspended because its queue took its quota away */
-    int restarts_allowed; /* -1 if a shrink costs none */
-    msec lost_at;         /* when a running worker was found lost, if that is news; else 0 */
-    msec deadline;        /* the earliest of its doomed workers; 0 if none has one */
-    msec grace;           /* of its pods */
-    msec save_time;       /* as measured; 0 if it has not been */
+    int queue_ceiling;      /* the most that its queue would admit; never shrinks the job */
+    bool queue_stopped;     /* it is suspended because its queue took its quota away */
+    int restarts_allowed;   /* -1 if a shrink costs none */
+    msec lost_at;           /* when a running worker was found lost, if that is news; else 0 */
+    msec deadline;          /* the earliest of its doomed workers; 0 if none has one */
+    msec grace;             /* of its pods */
+    msec save_time;         /* as measured; 0 if it has not been */
+    enum reason broken_by;  /* RECLAIM or NODE_REMOVAL, if that has stopped a worker; else NONE */
+    bool came_back_to_doom; /* its last move put the doomed workers where they are */
+    bool regroups;          /* it trains on with fewer workers than its size */
+    msec risk_lasts, risk_until; /* only if it has to leave a flagged pool */
     bool sheds_lost;
     bool can_replace;    /* a doomed worker, not yet evicted, could land elsewhere */
     bool may_lose_nodes; /* if all workers stopped, waiting pods could take their nodes */

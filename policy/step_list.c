@@ -76,6 +76,9 @@ static const char *find_obstacle(const struct step_context *context,
         return "its operator does not replace a deleted worker";
     if (context->eviction_harm)
         return context->eviction_harm;
+    /* A migration picks its moment itself, and closes the node. */
+    if (context->policy->on_preemption == ON_PREEMPTION_MIGRATE)
+        return NULL;
     if (listed->could_return)
         return "the doomed node is not cordoned or tainted, so the new pod could land there again";
     if (!group->room_known)

@@ -45,8 +45,7 @@ static struct step_context context_of(const struct job *job, const struct evalua
 
 void change_observe_evictions(const struct job *job, struct evaluation *evaluation)
 {
-    if (job->policy->on_preemption != ON_PREEMPTION_REPLACE ||
-        !situation_count(&evaluation->situation).doomed)
+    if (!policy_replaces(job->policy) || !situation_count(&evaluation->situation).doomed)
         return;
     STEP_CONTEXT context = context_of(job, evaluation);
     evaluation->situation.can_replace =

@@ -18,6 +18,11 @@ static json_t *annotations_for(const struct job *job, const struct step_write *w
     json_object_set_new(annotations, ANNOTATION_LAST_SIZE, json_sprintf("%d", write->step->to));
     json_object_set_new(annotations, ANNOTATION_INITIAL, json_sprintf("%d", job->state.initial));
     json_object_set_new(annotations, ANNOTATION_RESTARTS, json_sprintf("%d", write->restarts));
+    int comeback = job->state.migration.comeback;
+    if (comeback > write->step->to)
+        json_object_set_new(annotations, ANNOTATION_COMEBACK, json_sprintf("%d", comeback));
+    else if (labels_get(job->workload->annotations, ANNOTATION_COMEBACK))
+        json_object_set_new(annotations, ANNOTATION_COMEBACK, json_null());
     if (write->stop_note || labels_get(job->workload->annotations, ANNOTATION_STOPPED))
         json_object_set_new(annotations, ANNOTATION_STOPPED,
                             write->stop_note ? json_string(write->stop_note) : json_null());

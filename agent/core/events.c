@@ -157,7 +157,7 @@ void event_change(const struct job *job, struct change_event change_event)
     entry.tell_owner = true;
     log_entry_add(job->agent, &entry);
     /* The notice's own alert has told of these. */
-    if (entry.reason == REASON_RECLAIM || entry.reason == REASON_RECLAIM_REPLACE)
+    if (decision_answers_notice(change_event.decision))
         return;
     AUTO_FREE char *action =
         xasprintf("%s from %d to %d", agent_is_dry_run(job->agent) ? "would resize" : "resized",

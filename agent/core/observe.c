@@ -166,5 +166,9 @@ char *job_describe(const struct job *job, const struct evaluation *evaluation)
     for (size_t i = 0; i < COUNT_OF(told); i++)
         if (told[i] && evaluation->details[told[i]] && (i == 0 || told[i] != told[i - 1]))
             buf_printf(&out, " (%s)", evaluation->details[told[i]]);
+    const char *why_lighter = decision->migration.way == WAY_CANNOT_STOP ? workload->why_no_stop
+                              : decision->migration.way == WAY_KEEPS_NODES ? evaluation->may_lose_nodes_why : NULL;
+    if (why_lighter && *why_lighter && decision->reason != REASON_RENDEZVOUS_HOST)
+        buf_printf(&out, " (%s)", why_lighter);
     return buf_take(&out);
 }

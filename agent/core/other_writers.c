@@ -59,8 +59,10 @@ static void adopt(struct job *job, wall_time stamp, int size, msec now)
         loss_adopt_count(state, count, moment);
     }
     state->last_change = time_latest(earlier, moment);
-    if (written == state->size)
-        state->initial = annotated_size(job->workload, ANNOTATION_INITIAL, state->initial);
+    if (written != state->size)
+        return;
+    state->initial = annotated_size(job->workload, ANNOTATION_INITIAL, state->initial);
+    state->migration.comeback = annotated_size(job->workload, ANNOTATION_COMEBACK, 0);
 }
 
 void other_writers_follow(struct job *job, const struct situation *situation)

@@ -29,7 +29,8 @@ struct lost_worker {
 
 /* What is done about a loss. An alert is corrected when this changes. */
 struct loss_answer {
-    bool shrinks, evicts, failing, dry_run;
+    bool shrinks, evicts, restarts, failing, dry_run;
+    bool awaits; /* a migration is planned, and the job trains on */
     int to;
 };
 
@@ -41,6 +42,7 @@ struct loss {
     msec latest;   /* when a worker was last added */
     int from;      /* the job's size before it */
     struct loss_answer written, told;
+    char *why; /* a migration's own account of its answer; else NULL */
     enum loss_level told_level;
     msec told_at;
 
@@ -69,5 +71,7 @@ bool loss_has_news(const struct job *job);
 void loss_follow_other_host(struct preemption *self, struct job *job, int size);
 bool loss_was_told_by_other_host(const struct preemption *self, const struct job *job,
                                  const struct lost_worker *worker);
+/* Takes back the announcement of a migration, once no doomed worker is left. */
+void loss_tell_spared(struct job *job, const char *cause);
 /* Tells what is left to tell about a job that has been deleted. */
 void loss_tell_last(struct preemption *self, struct job *job);

@@ -27,15 +27,22 @@ static struct loss_answer answer_of(const struct job *job)
     if (!answer.failing) {
         answer.evicts |= loss->begun.evicts;
         answer.shrinks |= loss->begun.shrinks;
-        answer.to = loss->begun.shrinks ? loss->begun.to : answer.to;
+        answer.restarts |= loss->begun.restarts;
+        answer.to = loss->begun.shrinks || loss->begun.restarts ? loss->begun.to : answer.to;
     }
     return answer;
+}
+
+static bool acts(struct loss_answer answer)
+{
+    return answer.shrinks || answer.evicts || answer.restarts;
 }
 
 static bool is_same(struct loss_answer a, struct loss_answer b)
 {
     return a.shrinks == b.shrinks && a.to == b.to && a.evicts == b.evicts &&
-           a.failing == b.failing && (a.dry_run == b.dry_run || !(a.shrinks || a.evicts));
+           a.restarts == b.restarts && a.awaits == b.awaits && a.failing == b.failing &&
+           (a.dry_run == b.dry_run || !acts(a));
 }
 
 static enum loss_level gravest_untold(const struct loss *loss)
@@ -107,9 +114,12 @@ void loss_follow_other_host(struct preemption *self, struct job *job, int size)
         int64_t from = json_int_at(record, "from", 0);
         loss->from = from > loss->from && from <= MOST_WORKERS ? (int)from : loss->from;
         loss->written.evicts |= loss->told.evicts;
+        loss->written.restarts |= loss->told.restarts;
+        loss->written.to = loss->told.restarts ? loss->told.to : loss->written.to;
     }
     /* What the other host wrote shows on the job. */
-    if (size < (loss->written.shrinks ? loss->written.to : loss->from) &&
+    if (!loss->written.restarts && !loss->told.awaits &&
+        size < (loss->written.shrinks ? loss->written.to : loss->from) &&
         job->state.initial != size) {
         loss->written.shrinks = true;
         loss->written.to = size;
@@ -216,6 +226,20 @@ static char *action_of(const struct job *job, const struct evaluation *evaluatio
             text_format(done, sizeof done, "shrunk from %d to %d so far", loss->from, answer.to);
         return xasprintf("%s: the write failed, and is tried again (%s)", done, loss->failure);
     }
+    if (answer.restarts) {
+        char size[48] = "";
+        if (answer.to != loss->from)
+            text_format(size, sizeof size, " instead of %d", loss->from);
+        return xasprintf("%s the job on other nodes, with %d worker%s%s",
+                         answer.dry_run         ? "dry run: would restart"
+                         : loss->begun.restarts ? "restarting"
+                                                : "restarted",
+                         answer.to, text_plural(answer.to), size);
+    }
+    if (answer.awaits && evaluation) {
+        AUTO_FREE char *plan = job_describe(job, evaluation);
+        return xasprintf("%snot moved yet: %s", answer.dry_run ? "dry run: " : "", plan);
+    }
     if (answer.shrinks)
         return xasprintf(
             "%s from %d to %d%s",
@@ -225,10 +249,11 @@ static char *action_of(const struct job *job, const struct evaluation *evaluatio
             loss->from, answer.to,
             leaves_doomed(evaluation) ? "; the other doomed workers are left to the operator" : "");
     if (answer.evicts)
-        return xasprintf("%s the doomed workers that can start elsewhere now",
+        return xasprintf("%s the doomed workers%s",
                          answer.dry_run       ? "dry run: would evict"
                          : loss->begun.evicts ? "evicting"
-                                              : "evicted");
+                                              : "evicted",
+                         loss->why ? "" : " that can start elsewhere now");
     return why_unanswered(job, evaluation);
 }
 
@@ -244,9 +269,12 @@ static void tell(struct job *job, const struct evaluation *evaluation, enum sele
         answer.shrinks = false;
     struct wording wording = {.cause = BUF(8 * KIB), .extra = json_object()};
     name_workers(job, selection, &wording);
-    bool corrects = selection == ALL, grave = wording.level > LOSS_DRAINED;
-    bool pages = wording.level == LOSS_OF_HOST && !corrects;
+    /* What was announced and is now done is news, but no correction. */
+    bool corrects = selection == ALL && !(loss->told.awaits && acts(answer));
+    bool grave = wording.level > LOSS_DRAINED, migrates = answer.restarts || answer.awaits;
+    bool pages = wording.level == LOSS_OF_HOST && selection != ALL && !migrates;
     enum reason reason = pages            ? REASON_RENDEZVOUS_HOST
+                         : migrates       ? REASON_MIGRATE
                          : answer.shrinks ? REASON_RECLAIM
                          : answer.evicts  ? REASON_RECLAIM_REPLACE
                          : grave          ? REASON_RECLAIM_NO_SHRINK
@@ -255,8 +283,10 @@ static void tell(struct job *job, const struct evaluation *evaluation, enum sele
         reason == REASON_NODE_REMOVAL
             ? xstrdup("not resized: replacing drained workers is left to the operator")
             : action_of(job, evaluation, answer);
-    AUTO_FREE char *action = xasprintf("%s%s", corrects ? "correction: " : "", what);
-    if (answer.shrinks) {
+    bool has_why = loss->why && acts(answer) && !answer.failing;
+    AUTO_FREE char *action = xasprintf("%s%s%s%s", corrects ? "correction: " : "", what,
+                                       has_why ? ": " : "", has_why ? loss->why : "");
+    if (answer.shrinks || answer.restarts) {
         json_set_int(wording.extra, "from", loss->from);
         json_set_int(wording.extra, "to", answer.to);
     }
@@ -304,6 +334,13 @@ static msec room_counted_at(const struct job *job, const struct evaluation *eval
 {
     const struct loss *loss = loss_of(job);
     const struct situation *situation = &evaluation->situation;
+    if (answer_of(job).awaits) {
+        bool is_counted = !job->state.migration.broken_at;
+        for (int i = 0; i < situation->group_count; i++)
+            is_counted &= situation->groups[i].room_known || !situation->groups[i].count.doomed;
+        /* A migration that cannot wait begins by then, and is told as it does. */
+        return is_counted ? 0 : loss->waits_since + 2 * COUNTING_ROOM;
+    }
     if (job->policy->on_preemption != ON_PREEMPTION_REPLACE || answer_of(job).evicts ||
         situation->barred || situation->paused || gravest_untold(loss) != LOSS_DOOMED)
         return 0;
@@ -324,7 +361,9 @@ static void review(struct preemption *self, struct job *job, const struct evalua
     loss->waits_since = loss_has_news(job) && !silent ? time_earliest(loss->waits_since, now) : 0;
     enum loss_level level = gravest_untold(loss);
     /* The drain's own alert covers its workers, and may have ended if they waited. */
-    bool is_first = level > loss->told_level || (level == LOSS_DRAINED && drains_announced(job));
+    bool is_first = level > loss->told_level ||
+                    (level == LOSS_DRAINED && drains_announced(job) && !answer_of(job).awaits) ||
+                    (loss->told.awaits && acts(answer_of(job)));
     msec settled = time_latest(loss->latest + LOSS_GAP,
                                time_latest(loss->changed_at, loss->waits_since) + SETTLING);
     msec due = is_first ? room_counted_at(job, evaluation)
@@ -356,6 +395,8 @@ void losses_decided(struct preemption *self, struct job *job, const struct evalu
         return;
     if (!job->change) {
         loss->begun = (struct loss_answer){0};
+        loss->written.awaits = decision->reason == REASON_AWAITING_ROOM ||
+                               (decision->reason == REASON_STANDBY && loss->told.awaits);
         loss->written.failing =
             decision_answers_notice(decision) && decision->reason == REASON_WRITE_FAILED;
     }
@@ -381,23 +422,46 @@ void losses_acted(void *context, struct job *job, const struct change_report *re
         return;
     if (!loss->loaded)
         loss_load(context, job);
-    bool shrinks = decision->trigger == REASON_RECLAIM;
+    const struct loss_answer answer = {
+        .shrinks = decision->trigger == REASON_RECLAIM,
+        .evicts = decision->trigger == REASON_RECLAIM_REPLACE,
+        .restarts = decision->trigger == REASON_MIGRATE,
+        .to = decision->trigger == REASON_RECLAIM_REPLACE ? 0 : decision->target,
+    };
     loss->begun = (struct loss_answer){0};
-    if (report->status == CHANGE_BEGUN) {
-        loss->begun = (struct loss_answer){
-            .shrinks = shrinks, .evicts = !shrinks, .to = shrinks ? decision->target : 0};
-    } else if (report->status == CHANGE_DONE || report->status == CHANGE_DRY_RUN) {
-        loss->written = (struct loss_answer){
-            .shrinks = shrinks, .evicts = !shrinks, .to = shrinks ? decision->target : 0};
-    } else {
+    loss->written.awaits = false;
+    if (report->status == CHANGE_BEGUN)
+        loss->begun = answer;
+    else if (report->status == CHANGE_DONE || report->status == CHANGE_DRY_RUN)
+        loss->written = answer;
+    else
         text_copy(loss->failure, sizeof loss->failure, report->why);
+    if (report->evaluation && decision->migration.cue) {
+        free(loss->why);
+        loss->why = job_describe(job, report->evaluation);
+    } else if (report->status == CHANGE_DONE && answer.restarts && answer.to != loss->told.to) {
+        text_replace(&loss->why, NULL);
     }
-    if (shrinks)
+    if (!answer.evicts)
         loss->from = int_max(loss->from, decision->size);
     if (report->evaluation && loss->workers.count)
         review(context, job, report->evaluation);
     else
         loss_store(job);
+}
+
+void loss_tell_spared(struct job *job, const char *cause)
+{
+    struct loss *loss = loss_of(job);
+    if (!loss->told.awaits || preemption_job_outlook(job).class)
+        return;
+
+    alert_raise(job->agent, &(struct alert){.reason = REASON_MIGRATE,
+                                            .severity = SEVERITY_INFO,
+                                            .job = job,
+                                            .cause = cause,
+                                            .action = "the migration is called off"});
+    loss->told.awaits = loss->written.awaits = false;
 }
 
 void loss_tell_last(struct preemption *self, struct job *job)

@@ -36,6 +36,8 @@ static const struct field worker_fields[] = {
 const struct field loss_answer_fields[] = {
     {"shrinks", FIELD(struct loss_answer, shrinks, FLAG)},
     {"evicts", FIELD(struct loss_answer, evicts, FLAG)},
+    {"restarts", FIELD(struct loss_answer, restarts, FLAG)},
+    {"awaits", FIELD(struct loss_answer, awaits, FLAG)},
     {"failing", FIELD(struct loss_answer, failing, FLAG)},
     {"dry_run", FIELD(struct loss_answer, dry_run, FLAG)},
     {"to", FIELD(struct loss_answer, to, INT), .most = MOST_WORKERS},
@@ -50,6 +52,7 @@ static const struct field loss_fields[] = {
     {"from", FIELD(struct loss, from, INT), .most = MOST_WORKERS},
     {"written", FIELD(struct loss, written, OBJECT), .fields = loss_answer_fields},
     {"told", FIELD(struct loss, told, OBJECT), .fields = loss_answer_fields},
+    {"why", FIELD(struct loss, why, STRING)},
     {"told_level", FIELD(struct loss, told_level, INT), .most = LOSS_OF_HOST},
     {"told_at", FIELD(struct loss, told_at, MOMENT)},
     {0},
@@ -159,6 +162,7 @@ static void note_news(struct survey *survey, struct lost_worker *worker)
         loss->from = situation_size(&survey->evaluation->situation);
         loss->written = loss->told = (struct loss_answer){0};
         loss->told_level = LOSS_NONE;
+        text_replace(&loss->why, NULL);
     }
     loss->latest = now;
     worker->logged = worker->told = false;
@@ -252,6 +256,7 @@ static void spare(struct job *job, struct lost_worker *worker, const struct repl
                                                       .reason = REASON_RECLAIM_NO_SHRINK,
                                                       .job = job,
                                                       .message = message});
+    loss_tell_spared(job, message);
 }
 
 static void survey_workers(struct preemption *self, struct job *job,
@@ -269,6 +274,9 @@ static void survey_workers(struct preemption *self, struct job *job,
         struct lost_worker *worker = loss->workers.count ? find(loss, id_of(replica)) : NULL;
         if (worker)
             worker->present = true;
+        if (!worker && replica->worker.state > WORKER_RUNNING &&
+            preemption_predates_stop(job, replica))
+            continue;
         if (incident && situation->barred != REASON_FINISHED &&
             (is_doomed(replica, situation) || was_disrupted(replica, incident) ||
              was_drained(replica, incident, situation)))

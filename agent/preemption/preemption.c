@@ -262,6 +262,7 @@ static void stop(void *context)
 static void mark(void *context, struct job *job)
 {
     struct preemption *self = context;
+    migration_mark(job);
     if (!self->incidents.by_node)
         return;
     VEC_FOREACH (replica, &job->workers.replicas) {
@@ -278,9 +279,7 @@ static void update(void *context, struct job *job, const struct evaluation *eval
 
 static void observe(void *context, const struct job *job, struct evaluation *evaluation)
 {
-    struct situation *situation = &evaluation->situation;
-    situation->deadline = preemption_job_outlook(job).deadline;
-    situation->grace = job->workload->shutdown.known ? job->workload->shutdown.grace : 30 * SECOND;
+    migration_observe(context, job, evaluation);
     losses_observe(job, evaluation);
     risks_observe(context, job, evaluation);
     growth_observe(context, job, evaluation);

@@ -14,7 +14,7 @@ static msec period(const struct preemption *self)
 
 static bool reads_rate(const struct job *job)
 {
-    return policy_facts(job->policy) & FACT_BIT(FACT_PREEMPT_RATE);
+    return job->state.migration.comeback || policy_facts(job->policy) & FACT_BIT(FACT_PREEMPT_RATE);
 }
 
 static void store(struct preemption *self)

@@ -85,6 +85,13 @@ const char *drains_protection(const struct kube_pod *pod, wall_time now);
 void growth_observe(struct preemption *self, const struct job *job, struct evaluation *evaluation);
 void growth_decided(struct job *job, const struct evaluation *evaluation);
 
+/* migration.c: what the policy needs for a migration. */
+void migration_mark(struct job *job);
+void migration_observe(const struct preemption *self, const struct job *job,
+                       struct evaluation *evaluation);
+/* Whether gputide itself has stopped this worker, with all the others. */
+bool preemption_predates_stop(const struct job *job, const struct replica *replica);
+
 /* risk.c: pools at risk. */
 void risks_start(struct preemption *self);
 void risks_stop(struct preemption *self);

@@ -63,8 +63,12 @@ static void deliver(struct sharing_round *round, int index)
     for (size_t i = 0; i < demand->group_count; i++) {
         const struct demand_group *group = &round->allocation.groups.items[demand->first_group + i];
         struct allotment *allotted = &result->groups[filed->about[i].place];
-        is_news |= allotted->replacements != group->replacements;
-        *allotted = (struct allotment){group->granted, group->replacements, group->spare};
+        is_news |= allotted->replacements != group->replacements ||
+                   allotted->doomed != group->doomed ||
+                   (job->decision.wants_room.why &&
+                    (allotted->spare != group->spare || allotted->granted != group->granted));
+        *allotted =
+            (struct allotment){group->granted, group->replacements, group->spare, group->doomed};
     }
     keep_name(&result->rival, name_of(round, grant.rival));
     keep_name(&result->quota,
@@ -77,7 +81,10 @@ static void deliver(struct sharing_round *round, int index)
     if (is_news) {
         filed->is_served = false;
         /* Without a place to move to, a doomed worker has not been dealt with yet. */
-        (job->decision.reason == REASON_RECLAIM_NO_SHRINK ? job_touch_urgently : job_touch)(job);
+        (job->decision.reason == REASON_RECLAIM_NO_SHRINK ||
+                 job->decision.reason == REASON_AWAITING_ROOM
+             ? job_touch_urgently
+             : job_touch)(job);
     }
 }
 

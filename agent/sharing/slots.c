@@ -208,17 +208,18 @@ static void list_group(struct listing *listing, int index, struct slot *slots)
     for (int i = 0; i < group->size; i++)
         slots[i] = vacant;
     bool by_index = job->workers.groups.items[place].spec->removal == REMOVAL_HIGHEST_INDEX;
-    group->doomed = 0;
+    int doomed = 0;
     VEC_FOREACH (replica, &job->workers.replicas) {
         if (!is_alive(replica, place))
             continue;
-        group->doomed += replica->worker.doomed && terms_keep_places(job->policy);
+        doomed += replica->worker.doomed;
         if (!replica->node_name)
             VEC_PUSH(&filed->unbound, replica->pod);
         if (replica->pod->unschedulable)
             filed->pending_gpus += replica->shape->gpus.cards;
     }
     (by_index ? slot_by_index : slot_by_rank)(listing, place, slots, group->size);
+    terms_ask_for_places(job->policy, &job->decision, place, doomed, group, slots);
 }
 
 /* First what no shrink can remove, and then the rest with the most expensive group on top. */

@@ -24,7 +24,23 @@ bool terms_could_differ_alone(const struct situation *situation, const struct de
 
 bool terms_keep_places(const struct policy *policy)
 {
-    return policy->on_preemption == ON_PREEMPTION_REPLACE;
+    return policy_replaces(policy) || policy->on_risk == ON_RISK_MIGRATE;
+}
+
+void terms_ask_for_places(const struct policy *policy, const struct decision *decision, int place,
+                          int doomed, struct demand_group *group, struct slot *slots)
+{
+    const struct room_request *request = &decision->wants_room;
+    group->doomed = policy->on_preemption == ON_PREEMPTION_REPLACE ? doomed : 0;
+    if (request->why != REASON_MIGRATE && request->why != REASON_RISK_MIGRATE)
+        return;
+    group->doomed = request->workers[place];
+    /* A restart needs to know of a place for each worker that has none yet, too. */
+    for (int i = 0; decision->migration.way == WAY_WHOLE && i < group->size; i++) {
+        group->doomed += slots[i].state == SLOT_PENDING;
+        if (slots[i].state != SLOT_TAKEN)
+            slots[i].state = SLOT_EMPTY;
+    }
 }
 
 /* Room is kept for a job that has only a short wait ahead of it. */
@@ -32,7 +48,7 @@ static bool will_grow_soon(const struct decision *alone)
 {
     enum reason reason = alone->reason;
     return alone->target > alone->size &&
-           (alone->action || reason == REASON_INTERVAL || reason == REASON_WARMUP ||
+           (alone->action || alone->wants_room.why == REASON_COMEBACK || reason == REASON_INTERVAL || reason == REASON_WARMUP ||
             reason == REASON_IN_FLIGHT || reason == REASON_CHECKPOINTING);
 }
 
@@ -40,7 +56,7 @@ static bool must_fit(const struct terms *terms, msec *next_look)
 {
     if (!terms->in_cluster)
         return false;
-    if (terms->policy->growth == GROWTH_FIT || terms->needs_room)
+    if (terms->policy->growth == GROWTH_FIT || terms->needs_room || terms->alone.trigger == REASON_COMEBACK)
         return true;
     if (!has_yielded(terms->policy, terms->situation, terms->state))
         return false;
@@ -125,12 +141,18 @@ void terms_take_room(const struct policy *policy, struct situation *situation, i
                      const struct allotment *allotted, bool fits, int evicted)
 {
     struct group_situation *group = &situation->groups[place];
-    bool replaces = terms_keep_places(policy);
+    bool replaces = policy->on_preemption == ON_PREEMPTION_REPLACE;
+    bool is_hit = policy->on_preemption == ON_PREEMPTION_MIGRATE &&
+                  (group->count.doomed || situation->broken_by);
+    if (is_hit && !allotted->doomed)
+        return; /* the result is from before the loss */
     if (replaces && group->count.doomed) {
         if (allotted->spare && !allotted->replacements)
             return; /* the result is from before the notice */
         /* The place of a worker that has been evicted already is kept too. */
         group->room = allotted->replacements + evicted;
+    } else if (allotted->doomed && (is_hit || !situation->share.cleared_wish)) {
+        group->room = allotted->replacements + allotted->spare;
     } else if (situation->share.cleared_wish) {
         /* Exactly what was granted, so that each group grows as it was allocated. */
         group->room = allotted->granted;

@@ -38,11 +38,15 @@ msec terms_open_demand(const struct terms *terms, struct demand *demand);
 /* The situation's group `place`, at `size`. Sets `floor` to what no shrink takes of it. */
 struct demand_group terms_add_group(const struct terms *terms, int place, int size,
                                     struct demand *demand, int *floor);
+/* Once the group's slots are listed, of which `doomed` hold doomed workers. */
+void terms_ask_for_places(const struct policy *policy, const struct decision *decision, int place,
+                          int doomed, struct demand_group *group, struct slot *slots);
 void terms_close_demand(const struct terms *terms, struct demand *demand);
 
 /* What an allocation gave one group. */
 struct allotment {
     int granted, replacements, spare;
+    int doomed; /* the places that it had asked for */
 };
 
 /* `limits` is NULL if no allocation has seen the job as it is. */

@@ -111,7 +111,7 @@ void evict_needs(const struct config *config, struct needs *needs)
     const struct setting_list *policies = &config->settings->policies;
     for (size_t i = 0; i < policies->count; i++) {
         const struct policy *policy = policies->items[i];
-        if (policy->on_preemption == ON_PREEMPTION_REPLACE) {
+        if (policy_replaces(policy)) {
             needs_add_kube(needs, (struct kube_need){.group = "",
                                                      .resource = "pods/eviction",
                                                      .verbs = "create",
