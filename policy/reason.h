@@ -84,6 +84,7 @@
     X(WORKER_MISSING, "worker-missing")                                                            \
     X(NODE_REMOVAL, "node-removal")                                                                \
     X(ENDED_AFTER_CHANGE, "ended-after-change")                                                    \
+    X(NOT_RESERVED, "not-reserved")                                                                \
     X(PERMISSION_MISSING, "permission-missing")                                                    \
     X(ANNOTATION_UNUSED, "annotation-unused")                                                      \
     X(RELOADED, "reloaded")                                                                        \

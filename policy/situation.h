@@ -124,11 +124,12 @@ struct situation {
     bool regroups;          /* it trains on with fewer workers than its size */
     msec risk_lasts, risk_until; /* only if it has to leave a flagged pool */
     bool sheds_lost;
-    bool can_replace;    /* a doomed worker, not yet evicted, could land elsewhere */
-    bool may_lose_nodes; /* if all workers stopped, waiting pods could take their nodes */
-    bool counts_workers; /* false when another autoscaler decides how many run */
-    bool size_is_floor;  /* of its one group; see policy/floor.h */
-    bool floor_expired;  /* it is time to ask for that floor again */
+    bool can_replace;     /* a doomed worker, not yet evicted, could land elsewhere */
+    bool may_lose_nodes;  /* if all workers stopped, waiting pods could take their nodes */
+    bool can_close_nodes; /* new workers can be kept off any node */
+    bool counts_workers;  /* false when another autoscaler decides how many run */
+    bool size_is_floor;   /* of its one group; see policy/floor.h */
+    bool floor_expired;   /* it is time to ask for that floor again */
 
     bool paused, checkpointing;
     bool paused_in, paused_out; /* pauses of shrinking only, and of growth only */

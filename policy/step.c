@@ -22,6 +22,17 @@ static const struct field worker_fields[] = {
     {0},
 };
 
+const char *const reservation_names[] = {"keep", "doomed", "at-risk"};
+
+static const struct field node_fields[] = {
+    {"name", FIELD(struct step_node, name, STRING)},
+    {"type", FIELD(struct step_node, type, NAME),
+     FIELD_NAMES(reservation_names, RESERVATION_TYPES)},
+    {"pods", FIELD(struct step_node, pods, INT)},
+    {"lasts", FIELD(struct step_node, lasts, INT)},
+    {0},
+};
+
 static const struct field step_fields[] = {
     {"type", FIELD(struct step, type, NAME), FIELD_NAMES(type_names, STEP_TYPE_COUNT),
      .always = true},
@@ -29,6 +40,7 @@ static const struct field step_fields[] = {
     {"to", FIELD(struct step, to, INT)},
     {"groups", FIELD_VEC(struct step, groups, OBJECT), .fields = group_fields},
     {"workers", FIELD_VEC(struct step, workers, OBJECT), .fields = worker_fields},
+    {"nodes", FIELD_VEC(struct step, nodes, OBJECT), .fields = node_fields},
     {"node_selector", FIELD(struct step, node_selector, JSON)},
     {"suspends", FIELD(struct step, suspends, BOOL)},
     {"timeout", FIELD(struct step, timeout, INT), .most = DAY},

@@ -12,7 +12,8 @@
     X(EVICT, evict)                                                                                \
     X(STOP, stop)                                                                                  \
     X(WAIT, wait)                                                                                  \
-    X(START, start)
+    X(START, start)                                                                                \
+    X(RESERVE, reserve)
 
 enum step_type {
 #define X(id, name) STEP_##id,
@@ -41,11 +42,29 @@ struct step_worker {
     char *name, *uid;
 };
 
+/* What is done to a node for a job: see agent/reservations/reservations.h. */
+enum reservation_type {
+    RESERVATION_KEEP,    /* only the job's pods may come */
+    RESERVATION_DOOMED,  /* its pods may not, while the node is going away */
+    RESERVATION_AT_RISK, /* nor here, until they have places outside the flagged pool */
+    RESERVATION_TYPES,
+};
+
+extern const char *const reservation_names[RESERVATION_TYPES];
+
+struct step_node {
+    char *name;
+    enum reservation_type type;
+    int pods; /* that it is kept for */
+    msec lasts;
+};
+
 struct step {
     enum step_type type;
     int from, to;                    /* totals of `groups`, before and after */
     VEC(struct step_group) groups;   /* those that are not named stay as they are */
     VEC(struct step_worker) workers; /* to evict, or for a shrink to remove */
+    VEC(struct step_node) nodes;     /* to reserve */
     json_t *node_selector;           /* to merge into the pod template; usually NULL */
     bool suspends;                   /* it reaches size 0 by the kind's own switch */
 

@@ -32,6 +32,8 @@ struct step_kind {
     void (*succeeded)(struct job *job, struct change_event change_event, msec when);
     /* For a step that stops and starts no worker. It has no intent in the log, and no interval. */
     void (*tell_dry_run)(struct job *job, struct change_event change_event);
+    /* It leaves the job as it is and cannot fail. The decision is checked again after it. */
+    bool prepares;
 };
 
 #define X(id, name) extern const struct step_kind name##_step;

@@ -28,6 +28,7 @@ struct job;
 struct needs;
 struct pool;
 struct source;
+struct steps;
 
 #define MODULES(X)                                                                                 \
     X(KUBE, kube_module)                                                                           \
@@ -48,6 +49,7 @@ struct source;
     X(BUDGETS, budgets_module)                                                                     \
     X(PLANNER, planner_module)                                                                     \
     X(SHARING, sharing_module)                                                                     \
+    X(RESERVATIONS, reservations_module)                                                           \
     X(RAY, ray_module)                                                                             \
     X(MISSING, missing_module)                                                                     \
     X(ENDINGS, endings_module)                                                                     \
@@ -105,6 +107,9 @@ struct module {
     void (*deciding)(void *self, struct job *job, const struct evaluation *evaluation);
     /* After each real evaluation, before anything is written. */
     void (*decided)(void *self, struct job *job, const struct evaluation *evaluation);
+    /* A change is about to begin, and not in a dry run. It may put steps that prepare in front. */
+    void (*prepare)(void *self, const struct job *job, const struct evaluation *evaluation,
+                    struct steps *steps);
     /* What the executor does with a decision that has an action: see change.h. */
     void (*acted)(void *self, struct job *job, const struct change_report *report);
     /* The job is no longer managed. `deleted`: it is gone for good, not merely out of sight. */

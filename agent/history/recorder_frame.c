@@ -76,6 +76,7 @@ static const struct field job_fields[] = {
     {"sheds_lost", JOB(sheds_lost, FLAG)},
     {"can_replace", JOB(can_replace, FLAG)},
     {"may_lose_nodes", JOB(may_lose_nodes, FLAG)},
+    {"can_close_nodes", JOB(can_close_nodes, FLAG)},
     {"counts_workers", JOB(counts_workers, FLAG)},
     {"size_is_floor", JOB(size_is_floor, FLAG)},
     {"floor_expired", JOB(floor_expired, FLAG)},

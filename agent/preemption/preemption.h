@@ -37,5 +37,8 @@ struct outlook preemption_job_outlook(const struct job *job);
 /* Whether karpenter.sh/do-not-disrupt keeps Karpenter from evicting the pod at present. */
 bool preemption_resists_karpenter(const struct kube_pod *pod, wall_time now);
 
+/* Whether a pod of one of its groups is bound to the node. It needs no survey. */
+bool preemption_job_runs_on(const struct job *job, const char *node);
+
 /* Grows whenever one of the answers above may have changed. */
 uint64_t preemption_version(const struct agent *agent);

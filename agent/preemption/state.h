@@ -58,7 +58,6 @@ struct preemption {
 /* preemption.c */
 const struct preemption_keys *preemption_keys_of(const struct config *config);
 struct outlook preemption_outlook(const struct preemption *self, const struct replica *replica);
-bool preemption_job_runs_on(const struct job *job, const char *node);
 void preemption_store(struct preemption *self, const struct incident *incident);
 /* `node`, if not NULL, gets the name of the machine's Node, borrowed until the next change. */
 enum notice_fate preemption_hear(struct preemption *self, const struct notice *notice,

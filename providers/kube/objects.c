@@ -39,8 +39,11 @@ const char *const kube_pod_paths[] = {
     "spec.nodeName",
     "spec.nodeSelector",
     "spec.overhead",
+    "spec.priority",
+    "spec.priorityClassName",
     "spec.resourceClaims",
     "spec.resources",
+    "spec.schedulerName",
     "spec.schedulingGates",
     "spec.tolerations",
     "spec.topologySpreadConstraints.whenUnsatisfiable",
@@ -214,6 +217,9 @@ bool kube_pod_read(struct kube_pod *pod, const json_t *object, struct error *err
     bool index_is_label = labels_get(pod->labels, pod_annotations[0]);
     pod->annotations =
         labels_from_json_among(json_at(metadata, "annotations"), pod_annotations + index_is_label);
+    pod->priority = (int32_t)json_int_at(object, "spec.priority", 0);
+    pod->priority_class = kube_intern_at(object, "spec.priorityClassName");
+    pod->scheduler = kube_intern_at(object, "spec.schedulerName");
     pod->phase = read_phase(json_text_at(object, "status.phase"));
     pod->gated = json_array_size(json_at(object, "spec.schedulingGates")) > 0;
     pod->created = json_time_at(metadata, "creationTimestamp");
@@ -242,6 +248,8 @@ void kube_pod_clear(struct kube_pod *pod)
     intern_release(pod->namespace);
     intern_release(pod->node_name);
     intern_release(pod->owner_uid);
+    intern_release(pod->priority_class);
+    intern_release(pod->scheduler);
     intern_release(pod->disruption);
     intern_release(pod->failure);
     labels_free((struct labels *)pod->labels);

@@ -35,6 +35,9 @@ struct kube_pod {
     const struct labels *labels;
     const struct labels *annotations; /* for gangs and node autoscalers; its index, if no label */
     const struct pod_shape *shape;
+    const char *priority_class; /* may be NULL */
+    const char *scheduler;      /* may be NULL */
+    int32_t priority;
     enum pod_phase phase;
     bool ready, gated;
     int32_t grace_seconds; /* that its deletion gave it */

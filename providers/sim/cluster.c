@@ -11,6 +11,7 @@ static void reconcile(void *context)
     struct sim *sim = context;
     sim_reconcile_nodes(sim);
     sim_reconcile_jobs(sim);
+    sim_reconcile_bound_pods(sim);
     sim_reconcile_pods(sim);
     if (sim->reconciled)
         sim->reconciled(sim->context);
@@ -39,6 +40,12 @@ static void on_evicted(void *context, const char *name)
             sim->evicted(sim->context, pod);
         sim_evict_pod(sim, pod);
     }
+    sim_remove_bound_pod(sim, name);
+}
+
+static void on_pod_created(void *sim, const json_t *pod)
+{
+    sim_add_bound_pod(sim, pod);
 }
 
 struct sim *sim_new(struct loop *loop)
@@ -51,7 +58,9 @@ struct sim *sim_new(struct loop *loop)
     sim->server.requested = on_requested;
     sim->server.written = on_written;
     sim->server.evicted = on_evicted;
+    sim->server.pod_created = on_pod_created;
     sim->server.context = sim;
+    sim->bound_pods = json_object();
     sim->market.settings =
         (struct price_settings){.origin.section = sim_prices.section, .poll = 5 * MINUTE};
     timer_init(&sim->timer, loop, reconcile, sim);
@@ -85,6 +94,7 @@ void sim_free(struct sim *sim)
     FREE_ALL(sim->nodes)
     FREE_ALL(sim->jobs)
     FREE_ALL(sim->market.zones)
+    json_decref(sim->bound_pods);
     sim_server_clear(&sim->server);
     free(sim);
 }

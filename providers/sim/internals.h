@@ -22,6 +22,13 @@ void sim_add_pod(struct sim *sim, struct sim_job *job, int index, json_t *object
 void sim_evict_pod(struct sim *sim, struct sim_pod *pod);
 void sim_remove_pod(struct sim *sim, struct sim_pod *pod);
 
+/* Pods that clients create. Removing one that is not among them does nothing. */
+void sim_add_bound_pod(struct sim *sim, const json_t *object);
+void sim_remove_bound_pod(struct sim *sim, const char *name);
+void sim_reconcile_bound_pods(struct sim *sim);
+/* Whether the anti-affinity of one of them keeps the pod off the node. */
+bool sim_repels(const struct sim *sim, const struct sim_node *node, const struct sim_pod *pod);
+
 /* Makes a pod's spec ask for its GPU by the claim template. */
 void sim_dra_ask(json_t *spec);
 /* These do nothing unless the cluster uses DRA. */

@@ -10,6 +10,7 @@ struct sim_node *sim_add_node(struct sim *sim, const struct sim_zone *zone, bool
     json_t *labels =
         json_pack("{ss ss ss}", "node.kubernetes.io/instance-type", SIM_INSTANCE_TYPE,
                   SIM_ZONE_LABEL, zone->name, SIM_CAPACITY_LABEL, spot ? "SPOT" : "ON_DEMAND");
+    json_set_text(labels, "kubernetes.io/hostname", node->name);
     json_t *status =
         json_pack("{s{ss ss ss ss*} s[{ss ss so}]}", "allocatable", "cpu", "4", "memory", "16Gi",
                   "pods", "110", SIM_GPU, sim->dra ? NULL : "1", "conditions", "type", "Ready",

@@ -89,7 +89,8 @@ static bool is_selected(const struct sim *sim, const struct sim_node *node,
 static void schedule(struct sim *sim, struct sim_pod *pod)
 {
     struct sim_node *node = sim->nodes;
-    while (node && !(sim_node_is_free(node) && is_selected(sim, node, pod)))
+    while (node &&
+           !(sim_node_is_free(node) && is_selected(sim, node, pod) && !sim_repels(sim, node, pod)))
         node = node->next;
     if (node) {
         node->pod = pod;

@@ -245,16 +245,19 @@ static json_t *change_object(struct sim_server *server, const struct kube_reques
     return after;
 }
 
-static json_t *create_lease(struct sim_server *server, const struct kube_request *request,
-                            struct error *error)
+static json_t *create_object(struct sim_server *server, const struct kube_request *request,
+                             struct error *error)
 {
     const char *name = json_text_at(request->body, "metadata.name");
-    if (sim_server_get(server, "leases", request->namespace, name))
+    const char *plural = request->resource->plural;
+    if (sim_server_get(server, plural, request->namespace, name))
         return refuse(error, ERROR_CONFLICT, "it already exists");
-    json_t *lease = json_deep_copy(request->body);
-    json_set_text(json_at(lease, "metadata"), "namespace", request->namespace);
-    sim_server_put(server, "leases", lease);
-    return json_deep_copy(lease);
+    json_t *object = json_deep_copy(request->body);
+    json_set_text(json_at(object, "metadata"), "namespace", request->namespace);
+    sim_server_put(server, plural, object);
+    if (text_equal(plural, "pods"))
+        server->pod_created(server->context, object);
+    return json_deep_copy(object);
 }
 
 static json_t *serve(struct sim_server *server, const struct kube_request *request,
@@ -263,8 +266,9 @@ static json_t *serve(struct sim_server *server, const struct kube_request *reque
     const char *plural = request->resource ? request->resource->plural : "";
     if (request->verb == KUBE_CREATE && text_equal(plural, "events"))
         return json_deep_copy(request->body);
-    if (request->verb == KUBE_CREATE && text_equal(plural, "leases"))
-        return create_lease(server, request, error);
+    if (request->verb == KUBE_CREATE &&
+        (text_equal(plural, "leases") || json_at(request->body, "spec.nodeName")))
+        return create_object(server, request, error);
     const json_t *existing =
         request->name ? sim_server_get(server, plural, request->namespace, request->name) : NULL;
     if (!existing)

@@ -102,6 +102,7 @@ struct sim {
     struct sim_node *nodes;
     struct sim_pod *pods;
     struct sim_job *jobs;
+    json_t *bound_pods; /* those that clients have created: each one's deadline, by name */
     int nodes_made, pods_made;
     struct timer timer;
 

@@ -1,0 +1,261 @@
+/* Which nodes a restart or an eviction reserves. */
+#include "agent/reservations/reservations.h"
+
+#include "agent/preemption/preemption.h"
+#include "signals/room.h"
+
+#include <string.h>
+
+/* After the last deadline of its steps, for the operator to make the pods. */
+#define TIME_TO_START (2 * MINUTE)
+#define DOOMED_STAYS_CLOSED (15 * MINUTE)
+
+enum {
+    MOST_RESERVED = 1000
+};
+
+struct choice {
+    const struct job *job;
+    bool avoids_risk;
+    msec lasts;
+    struct step step;
+};
+
+static struct step_node *find(struct choice *choice, const char *name)
+{
+    VEC_FOREACH (reserved, &choice->step.nodes)
+        if (text_equal(reserved->name, name))
+            return reserved;
+    return NULL;
+}
+
+static void reserve(struct choice *choice, const struct kube_node *node, enum reservation_type type,
+                    int pods)
+{
+    struct step_node *reserved = find(choice, node->shape.name);
+    if (reserved)
+        reserved->pods += pods;
+    else if (choice->step.nodes.count < MOST_RESERVED)
+        VEC_PUSH(
+            &choice->step.nodes,
+            (struct step_node){xstrdup(node->shape.name), type, pods,
+                               type == RESERVATION_DOOMED ? DOOMED_STAYS_CLOSED : choice->lasts});
+}
+
+static enum reservation_type type_for(const struct choice *choice, const struct kube_node *node)
+{
+    const struct agent *agent = choice->job->agent;
+    if (preemption_node_doomed(agent, node))
+        return RESERVATION_DOOMED;
+    return choice->avoids_risk && preemption_pool_at_risk(agent, &node->shape.pool)
+               ? RESERVATION_AT_RISK
+               : RESERVATION_KEEP;
+}
+
+/* Admission adds tolerations, which only a real pod shows. */
+static const struct kube_pod *model_of(const struct job *job, int group)
+{
+    const struct kube_pod *newest = NULL;
+    VEC_FOREACH (replica, &job->workers.replicas)
+        if (replica->group == group && (!newest || replica->pod->created >= newest->created))
+            newest = replica->pod;
+    return newest;
+}
+
+static bool is_placeholder_of(const struct job *job, const struct kube_pod *pod)
+{
+    return text_equal(labels_get(pod->labels, "gputide/placeholder-for"), job->uid);
+}
+
+static bool has_placeholder(const struct job *job, const struct kube_node *node)
+{
+    VEC_FOREACH (pod, &node->pods)
+        if (is_placeholder_of(job, *pod))
+            return true;
+    return false;
+}
+
+/* How many more pods like `model`, up to `most`, fit once those that are leaving have gone. */
+static int count_places(const struct job *job, const struct kube_pod *model,
+                        const struct kube_node *node, int most)
+{
+    if (placement_obstacle(model->shape, &node->shape))
+        return 0;
+    struct kube_node later = *node;
+    later.pods = (__typeof__(later.pods)){0};
+    VEC_FOREACH (pod, &node->pods)
+        if (!(*pod)->deleting && !is_placeholder_of(job, *pod))
+            VEC_PUSH(&later.pods, *pod);
+    int places = 0;
+    for (; places < most && !room_shortage(model->shape, &later); places++)
+        VEC_PUSH(&later.pods, (struct kube_pod *)model);
+    VEC_CLEAR(&later.pods);
+    return places;
+}
+
+static bool stays_closed(const struct choice *choice, const struct kube_node *node)
+{
+    enum reservation_type type;
+    VEC_FOREACH (pod, &node->pods)
+        if (text_equal(reservation_read(*pod, &type), choice->job->uid) &&
+            type == RESERVATION_DOOMED && !(*pod)->deleting &&
+            reservation_end(*pod) > agent_wall(choice->job->agent) + choice->lasts)
+            return true;
+    return false;
+}
+
+static bool could_land_on(const struct job *job, const struct kube_node *node)
+{
+    bool is_own = preemption_job_runs_on(job, node->shape.name);
+    for (int i = 0; i < (int)job->workers.groups.count; i++) {
+        const struct kube_pod *model = model_of(job, i);
+        if (model && (is_own ? !placement_obstacle(model->shape, &node->shape)
+                             : count_places(job, model, node, 1)))
+            return true;
+    }
+    return false;
+}
+
+static void close_nodes(struct choice *choice)
+{
+    const struct cluster *cluster = choice->job->workers.cluster;
+    for (const struct kube_node *node = NULL; (node = cluster_next_node(cluster, node));) {
+        enum reservation_type type = type_for(choice, node);
+        if (type != RESERVATION_KEEP && could_land_on(choice->job, node) &&
+            !stays_closed(choice, node))
+            reserve(choice, node, type, 0);
+    }
+}
+
+static bool keep_place(struct choice *choice, const struct kube_pod *pod)
+{
+    const struct kube_node *node = cluster_node(choice->job->workers.cluster, pod->node_name);
+    if (!node || pod->phase >= POD_SUCCEEDED || type_for(choice, node) != RESERVATION_KEEP ||
+        placement_obstacle(pod->shape, &node->shape))
+        return false;
+    reserve(choice, node, RESERVATION_KEEP, 1);
+    return true;
+}
+
+/* Its room only looks free, because that job is restarting. */
+static bool is_kept_for_another(const struct job *job, const struct kube_node *node)
+{
+    VEC_FOREACH (pod, &node->pods) {
+        enum reservation_type type;
+        const char *uid = reservation_read(*pod, &type);
+        if (uid && type == RESERVATION_KEEP && !text_equal(uid, job->uid))
+            return true;
+    }
+    return false;
+}
+
+enum preference {
+    ALREADY_KEPT,
+    BOUGHT_FOR_IT,
+    ANY_NODE,
+    PREFERENCES,
+};
+
+static void keep_new_places(struct choice *choice, const struct kube_pod *model, int wanted)
+{
+    const struct job *job = choice->job;
+    struct text_list counted = {0};
+    for (enum preference preference = 0; preference < PREFERENCES; preference++) {
+        for (const struct kube_node *node = NULL;
+             wanted > 0 && (node = cluster_next_node(job->workers.cluster, node));) {
+            if ((preference == ALREADY_KEPT && !find(choice, node->shape.name)) ||
+                (preference == BOUGHT_FOR_IT && !has_placeholder(job, node)) ||
+                type_for(choice, node) != RESERVATION_KEEP ||
+                (preference != ALREADY_KEPT && is_kept_for_another(job, node)))
+                continue;
+            int places = count_places(job, model, node, wanted);
+            if (!places || text_list_has(&counted, node->shape.name))
+                continue;
+            text_list_add(&counted, node->shape.name);
+            reserve(choice, node, RESERVATION_KEEP, places);
+            wanted -= places;
+        }
+    }
+    text_list_clear(&counted);
+}
+
+static bool is_worker(const struct job *job, const struct kube_pod *pod)
+{
+    VEC_FOREACH (group, &job->workers.groups)
+        if (selector_matches(group->spec->pods, pod->labels))
+            return true;
+    return false;
+}
+
+static void ignore(void *context)
+{
+    (void)context;
+}
+
+/* A suspension also stops a master or a launcher. */
+static void keep_other_pods(struct choice *choice, const struct selector *selector)
+{
+    const struct job *job = choice->job;
+    struct pod_set *set =
+        cluster_track(job->workers.cluster, job->workload->namespace, selector, ignore, NULL);
+    VEC_FOREACH (pod, &set->pods)
+        if (!is_worker(job, *pod) && !(*pod)->deleting)
+            keep_place(choice, *pod);
+    cluster_untrack(job->workers.cluster, set);
+}
+
+/* No more than the start needs: what a shrink gives up is for others at once. */
+static void keep_nodes(struct choice *choice, const struct step *start)
+{
+    const struct job *job = choice->job;
+    for (size_t i = 0; i < start->groups.count; i++) {
+        int wanted = start->groups.items[i].size;
+        VEC_FOREACH (replica, &job->workers.replicas)
+            if (replica->group == (int)i && wanted && !replica->pod->deleting)
+                wanted -= keep_place(choice, replica->pod);
+        if (model_of(job, (int)i))
+            keep_new_places(choice, model_of(job, (int)i), wanted);
+    }
+}
+
+static const struct step *first_of(const struct steps *steps, enum step_type type)
+{
+    for (int i = 0; i < steps->count; i++)
+        if (steps->items[i].type == type)
+            return &steps->items[i];
+    return NULL;
+}
+
+void reservations_prepare(void *self, const struct job *job, const struct evaluation *evaluation,
+                          struct steps *steps)
+{
+    (void)self;
+    const struct step *stop = first_of(steps, STEP_STOP);
+    const struct step *start = stop ? first_of(steps, STEP_START) : NULL;
+    if ((!start && !first_of(steps, STEP_EVICT)) || steps->count == MOST_STEPS ||
+        !reservations_are_allowed(job->agent->config, job->policy))
+        return;
+    struct selector *selector = reservation_job_selector(job);
+    if (!selector)
+        return;
+    struct choice choice = {
+        .job = job,
+        .avoids_risk = evaluation->decision.trigger == REASON_RISK_MIGRATE,
+        .lasts = TIME_TO_START,
+        .step.type = STEP_RESERVE,
+    };
+    for (int i = 0; i < steps->count; i++)
+        choice.lasts += steps->items[i].timeout;
+    close_nodes(&choice);
+    /* A job that is steered elsewhere has no use for its nodes. */
+    if (start && !start->node_selector) {
+        keep_nodes(&choice, start);
+        if (stop->suspends)
+            keep_other_pods(&choice, selector);
+    }
+    selector_free(selector);
+    if (!choice.step.nodes.count)
+        return;
+    memmove(steps->items + 1, steps->items, (size_t)steps->count++ * sizeof *steps->items);
+    steps->items[0] = choice.step;
+}
