@@ -45,6 +45,10 @@ static enum exit_status replay_scenario(const struct invocation *invocation, str
         command_fail(EXIT_OK, "warning: %s", scenario->warnings.items[i]);
 
     AUTO_JSON *decisions = command_option(invocation, "decisions") ? json_array() : NULL;
+    if (command_option(invocation, "html")) {
+        text_list_add_once(&replay->compared, FIXED_ON_SPOT);
+        text_list_add_once(&replay->compared, FIXED_ON_DEMAND);
+    }
     replay->scenario = scenario;
     replay->decisions = decisions;
     AUTO_JSON *report = replay_results(replay);
@@ -57,7 +61,7 @@ static enum exit_status replay_scenario(const struct invocation *invocation, str
     AUTO_REPORT page = {0};
     const char *path = command_option(invocation, "html");
     if (path)
-        report_replay(&page, scenario, json_at(report, "jobs"), &replay->progress);
+        report_replay(&page, scenario, report, &replay->progress);
     scenario_free(scenario);
     return path ? report_save_page(&page, path) : EXIT_OK;
 }

@@ -38,23 +38,40 @@ static int print_jobs(const json_t *jobs)
     return changed;
 }
 
+static void print_forecast(const json_t *report)
+{
+    const json_t *saving = json_object_get(report, "modelled_dry_run_saving");
+    int restarts = print_int(report, "modelled_dry_run_restarts");
+    if (json_is_number(saving))
+        printf("Enforced, the dry run would have saved %.2f in the same hours, or %.2f on the same "
+               "work, for %d restart%s.\n",
+               json_number_value(saving),
+               json_real_at(report, "modelled_dry_run_same_work_saving", 0), restarts,
+               text_plural(restarts));
+    else if (saving)
+        puts("What the dry run would have saved is not known, as workers had no price.");
+}
+
 static void print_report(const json_t *report)
 {
     const json_t *jobs = json_at(report, "jobs");
+    bool is_dry_run = json_object_get(report, "modelled_dry_run_saving");
     printf("Recorded from %s to %s.\n\n", time_format(json_time_at(report, "start")).text,
            time_format(json_time_at(report, "end")).text);
     replay_print_decisions(json_at(report, "decisions"));
     int changed = print_jobs(jobs), differences = print_int(report, "differences");
     putchar('\n');
+    print_forecast(report);
     if (differences)
         printf("%d of %d evaluations differ from the live ones under the same policy. Was the "
                "recording made by another version?\n",
                differences, print_int(report, "evaluations"));
-    else if ((size_t)changed < json_array_size(jobs))
+    else if ((size_t)changed < json_array_size(jobs) && !is_dry_run)
         puts("Under an unchanged policy, every decision is the live one.");
-    if (changed)
-        puts("Under a changed policy the figures are modelled: resizes take effect at once, and "
-             "the job sees the facts that it saw at its live size.");
+    if (changed || is_dry_run)
+        printf("%s the figures are modelled: resizes take effect at once, and the job's GPUs are "
+               "as busy as they were at its live size.\n",
+               changed ? "Under a changed policy" : "For a dry run");
     if (print_int(report, "damaged_frames"))
         printf("%d damaged frames were passed over.\n", print_int(report, "damaged_frames"));
 }

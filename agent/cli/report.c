@@ -106,8 +106,9 @@ static enum exit_status run_report(const struct invocation *invocation)
 const struct command report_command = {
     .name = "report",
     .summary = "Show cost, work and resizes by job, policy and period",
-    .details = "Savings are against the same job at its owner's size on spot. Periods are in\n"
-               "UTC. Works while the service is stopped too.",
+    .details = "Savings are against the same job at its owner's size on spot; for a dry run, they\n"
+               "are what enforcing would have saved. Periods are in UTC. Works while the service\n"
+               "is stopped too.",
     .reports = true,
     .options =
         (const struct command_option[]){
@@ -115,7 +116,7 @@ const struct command report_command = {
              "from a date, a time, or this long ago (default: 30 days before the end)"},
             {"until", "WHEN", "up to then (default: now)"},
             {"by", "WHAT",
-             "job (default), policy, day, week, month, or a pair such as policy,month"},
+             "job (default), policy, rule, day, week, month, or a pair such as policy,month"},
             {"job", "JOB", "only this job"},
             {"policy", "NAME", "only jobs under this policy"},
             {"csv", NULL, "print CSV"},

@@ -6,6 +6,7 @@
 
 #include "agent/core/agent.h"
 #include "agent/core/log_entry.h"
+#include "agent/history/dry_run.h"
 #include "agent/history/ledger_rates.h"
 #include "agent/history/ledger_work.h"
 #include "agent/journal/file.h"
@@ -30,7 +31,8 @@ struct account {
     struct slice slice;
     msec opened, summed; /* the slice's start, and how far its sums go */
     msec due;            /* when the slice must end; 0 if none is open */
-    char *policy, *currency;
+    char *policy, *currency, *rule;
+    struct bill_tenant tenant;
     struct ledger_rates rates;
     struct work_meter meter;
     double work_rate; /* per hour, of a job that has no counter */
@@ -41,6 +43,7 @@ struct account {
 struct ledger {
     struct agent *agent;
     struct account watch;
+    struct bill *bill;
     struct account *open; /* the longest open first */
     size_t open_count;
     msec due, length; /* of every slice that opens before then */
@@ -76,6 +79,8 @@ static void open_slice(struct ledger *ledger, struct account *account, msec star
     slice->start = slice->end = time;
     account->opened = account->summed = start;
     slice->created = 0;
+    if (account == &ledger->watch)
+        slice->dry_run = agent_is_dry_run(ledger->agent);
     slice->last = slice->has_work = false;
     account->due = ledger->due;
     DL_APPEND(ledger->open, account);
@@ -97,10 +102,20 @@ static void accrue(struct account *account, msec until)
     account->summed = until;
 }
 
+static void settle_bill(struct ledger *ledger)
+{
+    bill_settle(ledger->bill);
+    text_replace(&ledger->watch.currency, prices_currency(ledger->agent));
+    ledger->watch.slice.currency = ledger->watch.currency;
+}
+
 static void close_slice(struct ledger *ledger, struct account *account)
 {
     const struct slice *slice = &account->slice;
-    if (slice->end > slice->start || slice->last || slice->sums[TALLY_RESIZES] > 0) {
+    if (account == &ledger->watch)
+        settle_bill(ledger);
+    if (slice->end > slice->start || slice->last ||
+        slice->sums[TALLY_RESIZES] + slice->sums[TALLY_DRY_RESTARTS] > 0) {
         AUTO_JSON *value = slice_to_json(slice);
         journal_append(ledger->agent->journal, JOURNAL_LEDGER_STREAM, slice->start, slice->job,
                        value);
@@ -131,6 +146,7 @@ static void advance(struct ledger *ledger, struct account *account, msec now)
 
 static void shut(struct ledger *ledger, struct account *account, msec now, bool last)
 {
+    bill_leave(ledger->bill, &account->tenant);
     advance(ledger, account, now);
     account->meter = (struct work_meter){0};
     /* A job that ends out of sight must not stay unobserved for ever. */
@@ -154,6 +170,8 @@ static void sweep(void *context)
 {
     struct ledger *ledger = context;
     msec now = agent_now(ledger->agent);
+    /* It goes first, as the bill has sums for the jobs' slices too. */
+    advance(ledger, &ledger->watch, now);
     for (int i = 0; i < SWEEP_BATCH && ledger->open && is_over(ledger, ledger->open, now); i++)
         advance(ledger, ledger->open, now);
     if (ledger->open)
@@ -163,6 +181,7 @@ static void sweep(void *context)
 
 static const struct field fields[] = {
     {"forced_out", FIELD(struct ledger_rates, forced_out, INT)},
+    {"rule", FIELD(struct ledger_rates, rule, STRING)},
     {"left", FIELD_VEC(struct ledger_rates, nodes.left, OBJECT), .fields = used_node_fields},
     {0},
 };
@@ -180,6 +199,7 @@ static void load_job(struct ledger *ledger, struct job *job)
     const json_t *stored = json_object_get(ledger->stored, job->uid);
     account->job = job;
     account->slice.job = job->name;
+    account->tenant.sums = account->slice.sums;
     codec_read(fields, &account->rates, stored, journal_clock(ledger->agent->journal));
     job_nodes_adopt(&account->rates.nodes);
     json_object_del(ledger->stored, job->uid);
@@ -193,7 +213,10 @@ static void label(struct ledger *ledger, struct account *account,
     const char *currency = prices_currency(ledger->agent);
     int size = situation_size(&evaluation->situation);
     bool dry_run = agent_is_dry_run(ledger->agent);
-    bool same_terms = slice->size == size && slice->fixed_size == job->state.initial &&
+    const struct modelled_job *modelled = dry_run_model(job);
+    const char *rule = modelled ? modelled->model.cause : dry_run ? NULL : account->rates.rule;
+    bool same_terms = text_equal(slice->rule, rule) && !(modelled && modelled->resized) &&
+                      slice->size == size && slice->fixed_size == job->state.initial &&
                       slice->dry_run == dry_run && text_equal(slice->policy, job->policy->name);
     bool same_currency = text_equal(slice->currency, currency);
     if (same_terms && same_currency)
@@ -207,6 +230,8 @@ static void label(struct ledger *ledger, struct account *account,
         cut(ledger, account, evaluation->now);
     text_replace(&account->policy, job->policy->name);
     text_replace(&account->currency, currency);
+    text_replace(&account->rule, rule);
+    slice->rule = account->rule;
     slice->policy = account->policy;
     slice->currency = account->currency;
     slice->size = size;
@@ -233,6 +258,16 @@ static void read_work(struct account *account, const struct evaluation *evaluati
     account->slice.sums[TALLY_LOST_HOURS] += ledger_hours(gain.lost);
 }
 
+static void count_modelled_restart(struct account *account)
+{
+    const struct modelled_job *modelled = dry_run_model(account->job);
+    if (!modelled || !modelled->resized)
+        return;
+    account->slice.sums[TALLY_DRY_RESTARTS]++;
+    account->slice.sums[TALLY_DRY_SAME_WORK_SAVING] += modelled->once.same_work_saving;
+    account->slice.sums[TALLY_DRY_WORK_CHANGE] += modelled->once.work;
+}
+
 static void decided(void *self, struct job *job, const struct evaluation *evaluation)
 {
     struct ledger *ledger = self;
@@ -246,7 +281,7 @@ static void decided(void *self, struct job *job, const struct evaluation *evalua
     if (!account->job)
         load_job(ledger, job);
     advance(ledger, account, evaluation->now);
-    if (ledger_rates_take(&account->rates, job, evaluation))
+    if (ledger_rates_take(&account->rates, job, evaluation, ledger->bill))
         store(ledger, job);
     enum workload_state state = job->workload->state;
     if ((state == WORKLOAD_FINISHED || state == WORKLOAD_SUSPENDED) &&
@@ -258,7 +293,9 @@ static void decided(void *self, struct job *job, const struct evaluation *evalua
         open_slice(ledger, account, evaluation->now);
         account->slice.created = job->workload->created;
     }
+    bill_place(ledger->bill, &account->tenant, job, account->rates.of[TALLY_SPEND]);
     label(ledger, account, evaluation);
+    count_modelled_restart(account);
     read_work(account, evaluation);
 }
 
@@ -271,10 +308,15 @@ static bool is_forced(enum reason reason)
 static void logged(void *self, const struct log_entry *entry)
 {
     struct ledger *ledger = self;
-    if (entry->type != ENTRY_RESIZE || !entry->job || !entry->has_sizes ||
-        !account_of(entry->job)->due)
+    if (!entry->job || !entry->has_sizes || !account_of(entry->job)->due)
         return;
     struct account *account = account_of(entry->job);
+    if (entry->reason == REASON_MANUAL_RESIZE && account->rates.rule) {
+        text_replace(&account->rates.rule, NULL);
+        store(ledger, entry->job);
+    }
+    if (entry->type != ENTRY_RESIZE)
+        return;
     msec now = agent_now(ledger->agent);
     advance(ledger, account, now);
     cut(ledger, account, now);
@@ -283,6 +325,9 @@ static void logged(void *self, const struct log_entry *entry)
         return;
     }
     account->slice.sums[TALLY_RESIZES]++;
+    text_replace(&account->rates.rule, entry->rule ? entry->rule : reason_name(entry->reason));
+    text_replace(&account->rule, account->rates.rule);
+    account->slice.rule = account->rule;
     work_meter_resized(&account->meter, now);
     int *forced_out = &account->rates.forced_out;
     if (entry->to > entry->from)
@@ -301,6 +346,8 @@ static void forget(void *self, struct job *job, bool deleted)
     if (last)
         journal_put(ledger->agent->journal, LEDGER_SPACE, job->uid, NULL);
     job_nodes_clear(&account->rates.nodes);
+    free(account->rates.rule);
+    free(account->rule);
     free(account->policy);
     free(account->currency);
 }
@@ -309,10 +356,13 @@ static void review_watch(void *context)
 {
     struct ledger *ledger = context;
     struct agent *agent = ledger->agent;
-    if (!agent_is_ready(agent) || (agent->cluster && !cluster_is_current(agent->cluster)))
+    if (!agent_is_ready(agent) || (agent->cluster && !cluster_is_current(agent->cluster))) {
+        bill_close(ledger->bill);
         shut(ledger, &ledger->watch, agent_now(agent), false);
-    else if (!ledger->watch.due)
+    } else if (!ledger->watch.due) {
         open_slice(ledger, &ledger->watch, agent_now(agent));
+        bill_open(ledger->bill);
+    }
 }
 
 static void phase_changed(void *self, enum agent_phase phase)
@@ -339,8 +389,15 @@ static void on_nodes_settled(void *context)
 static void on_node_changed(void *context, const struct kube_node *node, bool gone)
 {
     struct ledger *ledger = context;
+    bill_note_node(ledger->bill, node, gone);
     if (gone || agent_wall(ledger->agent) - node->created < MINUTE)
         timer_start_by(&ledger->nodes_settled, NODE_SETTLING);
+}
+
+static void on_pod_changed(void *context, const struct kube_pod *pod, bool gone)
+{
+    (void)gone;
+    bill_note_pod(((struct ledger *)context)->bill, pod);
 }
 
 static void keep_stored(void *stored, const char *uid, const json_t *value)
@@ -354,13 +411,16 @@ static bool start(void *self, struct agent *agent, struct error *error)
     struct ledger *ledger = self;
     ledger->agent = agent;
     ledger->watch.slice.job = LEDGER_WATCH;
+    ledger->bill = bill_new(agent, ledger->watch.slice.sums);
     ledger->stored = json_object();
     journal_load(agent->journal, LEDGER_SPACE, keep_stored, ledger->stored);
     timer_init(&ledger->sweep, agent->env.loop, sweep, ledger);
     ledger->sweep.wakes_on_step = true;
     timer_init(&ledger->nodes_settled, agent->env.loop, on_nodes_settled, ledger);
-    ledger->listener = (struct cluster_listener){
-        .node_changed = on_node_changed, .sync_changed = review_watch, .context = ledger};
+    ledger->listener = (struct cluster_listener){.node_changed = on_node_changed,
+                                                 .pod_changed = on_pod_changed,
+                                                 .sync_changed = review_watch,
+                                                 .context = ledger};
     if (agent->cluster)
         cluster_listen(agent->cluster, &ledger->listener);
     return true;
@@ -375,13 +435,15 @@ static void stop(void *self)
     timer_stop(&ledger->sweep);
     timer_stop(&ledger->nodes_settled);
     json_decref(ledger->stored);
+    bill_free(ledger->bill);
+    free(ledger->watch.currency);
 }
 
 void ledger_take_tail(struct agent *agent, struct ledger_tail *tail)
 {
     struct ledger *ledger = agent->modules[MODULE_LEDGER];
     *tail = (struct ledger_tail){.now = agent_wall(agent)};
-
+    settle_bill(ledger);
     for (struct account *account = ledger->open; account; account = account->next) {
         accrue(account, time_earliest(agent_now(agent), account->due));
         ledger_tail_add(tail, &account->slice);

@@ -31,7 +31,7 @@ static void note_departures(struct job_nodes *nodes, const struct worker_set *se
         if (replica_holds_node(replica))
             VEC_PUSH(&nodes->held,
                      (struct used_node){intern_text(replica->node->name),
-                                        fmax(node_share(replica->shape, replica->node), 0)});
+                                        fmax(node_share(replica->shape, replica->node), 0), false});
     if (nodes->held.count > 1)
         qsort(nodes->held.items, nodes->held.count, sizeof(struct used_node), by_node);
 
@@ -73,11 +73,24 @@ bool job_nodes_follow(struct job_nodes *nodes, const struct worker_set *set, int
     return nodes->left.count != count;
 }
 
+bool job_nodes_note_replaced(struct job_nodes *nodes, const struct cluster *cluster,
+                             const struct bill *bill)
+{
+    bool changed = false;
+    VEC_FOREACH (used, &nodes->left) {
+        bool replaced = cluster && !cluster_node(cluster, used->node) &&
+                        bill_was_replaced(bill, used->node, used->replaced);
+        changed |= replaced != used->replaced;
+        used->replaced = replaced;
+    }
+    return changed;
+}
+
 struct freed job_nodes_freed(const struct job_nodes *nodes, const struct cluster *cluster)
 {
     struct freed freed = {0};
     VEC_FOREACH (used, &nodes->left)
-        if (cluster && !cluster_node(cluster, used->node)) {
+        if (cluster && !cluster_node(cluster, used->node) && !used->replaced) {
             freed.workers++;
             freed.nodes += used->share;
         }
@@ -87,6 +100,7 @@ struct freed job_nodes_freed(const struct job_nodes *nodes, const struct cluster
 const struct field used_node_fields[] = {
     {"node", FIELD(struct used_node, node, BORROWED)},
     {"share", FIELD(struct used_node, share, REAL)},
+    {"replaced", FIELD(struct used_node, replaced, BOOL)},
     {0},
 };
 

@@ -1,12 +1,14 @@
 /* Where a job's workers sit, and what became of the nodes under those that it released. */
 #pragma once
 
+#include "agent/history/bill.h"
 #include "base/codec.h"
 #include "signals/worker_set.h"
 
 struct used_node {
     const char *node; /* interned */
     double share;     /* of the node */
+    bool replaced;    /* it has gone, and another has taken its place */
 };
 
 /* Empty when zeroed. */
@@ -22,7 +24,10 @@ struct freed {
 
 /* Keeps at most `released` places that were left. True if those have changed. */
 bool job_nodes_follow(struct job_nodes *nodes, const struct worker_set *set, int released);
-/* The places that were left whose nodes have gone from the cluster. */
+/* True if the verdict on one of the nodes that were left has changed. */
+bool job_nodes_note_replaced(struct job_nodes *nodes, const struct cluster *cluster,
+                             const struct bill *bill);
+/* The places that were left whose nodes have gone from the cluster, and were not replaced. */
 struct freed job_nodes_freed(const struct job_nodes *nodes, const struct cluster *cluster);
 
 extern const struct field used_node_fields[];

@@ -11,6 +11,7 @@ struct ledger_rates {
     /* Workers that the job gave up because the market took them. That saves nothing. */
     int forced_out;
     struct job_nodes nodes;
+    char *rule; /* or else the reason, of the last resize; NULL at its owner's size */
 
     /* Where a worker last ran on spot: it prices the fixed size while none does. */
     struct pool spot_pool;
@@ -19,4 +20,4 @@ struct ledger_rates {
 
 /* True if `forced_out` or the places that were left have changed. */
 bool ledger_rates_take(struct ledger_rates *rates, struct job *job,
-                       const struct evaluation *evaluation);
+                       const struct evaluation *evaluation, const struct bill *bill);

@@ -8,13 +8,14 @@
 #define LARGEST_NUMBER 1e30
 
 static const char *const amount_keys[TALLY_STORED - TALLY_RATES] = {"work", "lost", "resizes",
-                                                                    "dry_resizes"};
+                                                                    "dry_resizes", "dry_restarts"};
 
 #define SLICE(member, type) FIELD(struct slice, member, type)
 
 static const struct field fields[] = {
     {"p", SLICE(policy, BORROWED)},
     {"c", SLICE(currency, BORROWED)},
+    {"r", SLICE(rule, BORROWED)},
     {"n", SLICE(size, INT), .most = MOST_WORKERS * MOST_GROUPS},
     {"fixed", SLICE(fixed_size, INT), .most = MOST_WORKERS * MOST_GROUPS, .always = true},
     {"created", SLICE(created, INT)},
@@ -47,7 +48,7 @@ static json_t *means_of(const struct slice *slice)
 json_t *slice_to_json(const struct slice *slice)
 {
     json_t *value = json_pack("{sI}", "ms", (json_int_t)(slice->end - slice->start));
-    if (!*slice->job)
+    if (!*slice->job && slice->sums[TALLY_NODE_HOURS] <= 0)
         return value;
     json_object_update_new(value, codec_write(fields, slice, SAME_CLOCK));
     json_object_set_new(value, "m", means_of(slice));
@@ -64,6 +65,8 @@ json_t *slice_to_json(const struct slice *slice)
 static void work_out(struct slice *slice)
 {
     double *sums = slice->sums;
+    if (!*slice->job)
+        return;
     sums[TALLY_HOURS] = ledger_hours(slice->end - slice->start);
     if (!slice->has_work)
         return;

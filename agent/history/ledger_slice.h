@@ -24,6 +24,29 @@ enum tally {
     TALLY_UNCOMPARED_HOURS,
     TALLY_MODELLED_LOST_HOURS,
     TALLY_UNCOUNTED_HOURS,
+    TALLY_USEFUL_WORK, /* over TALLY_USAGE_HOURS */
+    TALLY_USAGE_HOURS,
+    TALLY_FIXED_ON_DEMAND_SPEND, /* over TALLY_FIXED_ON_DEMAND_HOURS */
+    TALLY_FIXED_ON_DEMAND_HOURS,
+    TALLY_ON_DEMAND_PREMIUM,
+    TALLY_WORK_CHANGE,
+    /* Of the job that a dry run models. */
+    TALLY_DRY_HOURS,
+    TALLY_DRY_WORKER_HOURS,
+    TALLY_DRY_SAVING,
+    TALLY_DRY_SAME_WORK_SAVING,
+    TALLY_DRY_NODE_SAVING,
+    TALLY_DRY_WORK_CHANGE,
+    TALLY_DRY_UNPRICED_HOURS,
+    /* Of whole nodes, in the service's own slices. The last five are parts of the spend. */
+    TALLY_NODE_HOURS,
+    TALLY_UNPRICED_NODE_HOURS,
+    TALLY_NODE_SPEND,
+    TALLY_UNUSED_SPEND,
+    TALLY_BOOTING_SPEND,
+    TALLY_EMPTY_SPEND,
+    TALLY_PLACEHOLDER_SPEND,
+    TALLY_OTHERS_SPEND,
     TALLY_RATES,
 
     /* Amounts, which the journal has by name. Resizes belong to the slice's first moment. */
@@ -31,6 +54,7 @@ enum tally {
     TALLY_LOST_HOURS,
     TALLY_RESIZES,
     TALLY_DRY_RESIZES,
+    TALLY_DRY_RESTARTS,
     TALLY_STORED,
 
     /* Worked out when the ledger is read. */
@@ -44,13 +68,14 @@ enum tally {
     TALLY_COUNT,
 };
 
-/* The subject of the slices that say when the service could see the cluster. */
+/* The subject of the slices that say when the service could see the cluster, and its bill. */
 #define LEDGER_WATCH ""
 #define LONGEST_SLICE (4 * HOUR)
 
 /* Its texts are borrowed. */
 struct slice {
     const char *job, *policy, *currency;
+    const char *rule; /* or else the reason, of its last resize; NULL or "" at its owner's size */
     wall_time start, end;
     wall_time created; /* the job's, in the first slice after a break; else 0 */
     int size, fixed_size;

@@ -12,6 +12,7 @@ void ledger_tail_add(struct ledger_tail *tail, const struct slice *slice)
     copy.job = own(tail, slice->job);
     copy.policy = own(tail, slice->policy);
     copy.currency = own(tail, slice->currency);
+    copy.rule = own(tail, slice->rule);
     VEC_PUSH(&tail->slices, copy);
 }
 

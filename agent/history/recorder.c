@@ -1,5 +1,6 @@
 /* Keeps what each evaluation saw and decided, for `replay --recorded`. The journal bounds it. */
 #include "agent/core/agent.h"
+#include "agent/history/dry_run.h"
 #include "agent/history/recorder_frame.h"
 #include "agent/journal/file.h"
 #include "base/hash.h"
@@ -11,7 +12,7 @@ struct recorded_job {
     msec whole_at;        /* 0 until the first frame */
     wall_time whole_time; /* the same, as the clock showed it then */
     uint64_t policy, situation, decision, memory_before, memory_after;
-    uint64_t metrics;
+    uint64_t metrics, holdings;
     json_t *frame; /* between `deciding` and `decided` */
 };
 
@@ -72,6 +73,18 @@ static void put_identity(json_t *frame, const struct job *job, bool is_first)
         json_set_bool(frame, "first", true);
 }
 
+static void put_model(struct recorded_job *state, const struct modelled_job *modelled,
+                      struct clock clock, bool whole)
+{
+    uint64_t digest = codec_digest(holdings_fields, &modelled->holdings);
+    if (whole || digest != state->holdings)
+        json_object_set_new(state->frame, "holdings",
+                            codec_write(holdings_fields, &modelled->holdings, clock));
+    if (whole || !state->holdings)
+        json_object_set_new(state->frame, "model", model_to_json(&modelled->model, clock));
+    state->holdings = digest;
+}
+
 static void deciding(void *self, struct job *job, const struct evaluation *evaluation)
 {
     (void)self;
@@ -92,6 +105,8 @@ static void deciding(void *self, struct job *job, const struct evaluation *evalu
     put_if_new(state->frame, "situation", frame_put_situation(&evaluation->situation, clock),
                &state->situation, whole);
     put_new_facts(state->frame, job, &evaluation->facts, whole);
+    if (dry_run_model(job))
+        put_model(state, dry_run_model(job), clock, whole);
     /* What deciding does to the memory, a replay works out for itself. */
     state->memory_before = job_state_digest(&job->state);
     if (whole || state->memory_before != state->memory_after)

@@ -1,7 +1,7 @@
 /*
  * Under the policy that was in force, a job is followed frame by frame, and each decision is
- * checked against the live one. Under any other it has a size and a memory of its own: its resizes
- * take effect at once, and it sees the facts that the live job saw.
+ * checked against the live one. Under any other, and in a dry run, its figures are those of a
+ * modelled job (policy/model/model.h).
  */
 #include "agent/replay/recording.h"
 
@@ -12,6 +12,7 @@
 #include "base/hash.h"
 #include "base/io/loop.h"
 #include "base/number.h"
+#include "policy/model/model.h"
 #include "policy/plan/market.h"
 #include "policy/schedule/schedule.h"
 
@@ -34,10 +35,18 @@ struct tally {
     double worker_hours, cost;
 };
 
+/* What the model would have done to a job that ran in a dry run. */
+struct forecast {
+    double hours, unpriced_hours;
+    struct model_effect effect;
+    int restarts;
+};
+
 struct track {
     char *name;
     bool open;            /* a whole frame has been read, and the service has not stopped since */
     bool dry_run, is_own; /* `is_own`: under another policy than the live one */
+    bool is_modelled;
     const struct policy *policy;
     msec time, next_look;
 
@@ -46,10 +55,17 @@ struct track {
     json_t *stored_facts, *live_decision;
     struct facts facts;
     int live_initial;
-    double worker_price; /* per hour, as last known; 0 until then */
+    struct holdings holdings;
+    bool has_holdings; /* they were recorded, as in a dry run; else they are estimated */
+    double live_cost;  /* per hour, as last known; 0 until then */
+    double worker_price;
+    bool was_priced;
 
-    struct job_state state;
-    int sizes[MOST_GROUPS]; /* only if `is_own` */
+    struct job_state state; /* of the live job */
+    struct model model;
+    struct model_effect hourly;
+    bool unpriced;
+    struct forecast forecast;
     struct tally replayed, live;
     int evaluations, differences;
     bool was_own;
@@ -98,18 +114,14 @@ static json_t *list_if_new(struct recording *recording, const struct track *trac
 
 static void list_replayed(struct recording *recording, struct track *track,
                           const struct situation *situation, const struct facts *facts,
-                          const struct decision *decision, msec now)
+                          const struct job_state *state, const struct decision *decision, msec now)
 {
     AUTO_JSON *stored = frame_put_decision(decision, situation->group_count);
     json_t *row = list_if_new(recording, track, &track->replayed, stored, now);
     if (row) {
         AUTO_BUF message = BUF(8 * KIB);
-        policy_describe(track->policy, situation, facts, &track->state, decision, &message);
+        policy_describe(track->policy, situation, facts, state, decision, &message);
         json_set_text(row, "message", buf_text(&message));
-    }
-    if (counts(recording, now)) {
-        track->evaluations++;
-        track->differences += !track->is_own && !json_equal(stored, track->live_decision);
     }
 }
 
@@ -130,70 +142,73 @@ static void follow_live(struct recording *recording, struct track *track, msec n
         decision.action = ACTION_NONE;
         decision.reason = live;
     }
-    list_replayed(recording, track, &track->seen, &track->facts, &decision, now);
-}
-
-static void imagine(const struct track *track, struct situation *situation)
-{
-    *situation = track->seen;
-    /* Only the live wish was ever cleared. */
-    situation->share.rationed = situation->floor_expired = false;
-    if (situation->barred == REASON_IN_FLIGHT)
-        situation->barred = REASON_NONE;
-    for (int i = 0; i < situation->group_count; i++) {
-        struct group_situation *group = &situation->groups[i];
-        if (group->size == track->sizes[i])
-            continue;
-        group->size = track->sizes[i];
-        headcount_all_running(group, track->state.last_change);
-        situation->new_workers_idle = situation->not_recovered = false;
+    if (!track->is_modelled)
+        list_replayed(recording, track, &track->seen, &track->facts, &track->state, &decision, now);
+    if (counts(recording, now)) {
+        AUTO_JSON *stored = frame_put_decision(&decision, track->seen.group_count);
+        track->evaluations++;
+        track->differences += !json_equal(stored, track->live_decision);
     }
 }
 
-static void decide_own(struct recording *recording, struct track *track, msec now)
+static void add_effect(struct model_effect *sum, const struct model_effect *effect, double times)
 {
-    const struct policy *policy = track->policy;
-    struct situation situation;
-    struct facts facts = track->facts;
-    struct decision decision;
-    imagine(track, &situation);
-    track->state.floor.unsure = false;
-    job_state_follow(&track->state, policy, &situation, now);
-    policy_own_facts(&situation, &track->state, now, &facts);
-    situation.frozen = false;
-    situation.frozen_until = 0;
-    msec turn = schedule_observe(policy, now, SAME_CLOCK, &situation, &facts);
-    int size = situation_size(&situation);
-    if (facts.of[FACT_JOB_COST].known && size != situation_size(&track->seen))
-        facts.of[FACT_JOB_COST] = fact_known(track->worker_price * size, 0);
-    if (!size || now < job_state_warm_at(&track->state, policy, &situation))
-        facts.of[FACT_GPU_UTIL] = facts.of[FACT_GPU_MEMORY] = facts.of[FACT_JOB_RATE] =
-            fact_unknown("the job is warming up");
+    sum->saving += effect->saving * times;
+    sum->same_work_saving += effect->same_work_saving * times;
+    sum->work += effect->work * times;
+}
 
-    policy_decide(policy, &situation, &facts, &track->state, now, &decision);
-    list_replayed(recording, track, &situation, &facts, &decision, now);
-    track->next_look = time_earliest(decision.next_look, turn);
-    if (decision.action != ACTION_RESIZE)
+static void follow_model(struct recording *recording, struct track *track, msec now)
+{
+    struct situation situation = track->seen;
+    struct facts facts = track->facts;
+    msec schedule_turn = 0;
+    if (situation.barred == REASON_CLUSTER_UNKNOWN || situation.barred == REASON_MALFORMED) {
+        track->hourly = (struct model_effect){0};
         return;
-    memcpy(track->sizes, decision.sizes, sizeof track->sizes);
-    job_state_changed(&track->state, policy, &decision, now);
-    track->next_look = now + SECOND;
+    }
+    if (track->policy && track->is_own) {
+        situation.frozen = false;
+        situation.frozen_until = 0;
+        schedule_turn = schedule_observe(track->policy, now, SAME_CLOCK, &situation, &facts);
+    }
+    const struct real_job real = {&situation, &facts, &track->holdings, track->live_initial,
+                                  track->dry_run && !situation.size_is_floor};
+    struct model_turn turn;
+    model_follow(&track->model, track->policy, &real, now, &turn);
+    track->hourly = turn.hourly;
+    track->unpriced = turn.unpriced;
+    track->next_look = time_earliest(turn.next_look, schedule_turn);
+    if (!track->policy)
+        return;
+    list_replayed(recording, track, &turn.situation, &turn.facts, &turn.state, &turn.decision, now);
+    if (!counts(recording, now))
+        return;
+    track->evaluations += track->is_own;
+    if (track->dry_run) {
+        track->forecast.restarts += turn.resized;
+        add_effect(&track->forecast.effect, &turn.once, 1);
+    }
 }
 
 static void spend(const struct recording *recording, struct track *track, msec until)
 {
     double hours =
         plan_hours(time_latest(until - time_latest(track->time, recording->query->from), 0));
-    int live = situation_size(&track->seen), own = track->is_own ? 0 : live;
+    int live = situation_size(&track->seen);
     track->time = until;
     if (track->seen.barred == REASON_FINISHED || track->seen.barred == REASON_SUSPENDED)
         return;
-    for (int i = 0; track->is_own && i < track->seen.group_count; i++)
-        own += track->sizes[i];
     track->live.worker_hours += live * hours;
-    track->live.cost += live * hours * track->worker_price;
-    track->replayed.worker_hours += own * hours;
-    track->replayed.cost += own * hours * track->worker_price;
+    track->live.cost += track->live_cost * hours;
+    track->replayed.worker_hours += (track->is_modelled ? model_size(&track->model) : live) * hours;
+    track->replayed.cost +=
+        (track->live_cost - (track->is_modelled ? track->hourly.saving : 0)) * hours;
+    if (!track->dry_run || !track->is_modelled || track->seen.size_is_floor)
+        return;
+    track->forecast.hours += hours;
+    track->forecast.unpriced_hours += track->unpriced ? hours : 0;
+    add_effect(&track->forecast.effect, &track->hourly, hours);
 }
 
 /* Between frames nothing changed but the time, which another policy may be waiting for. */
@@ -203,22 +218,16 @@ static void pass_time(struct recording *recording, struct track *track, msec unt
         track->open = false;
         return;
     }
-    while (track->is_own && track->policy && track->next_look > track->time &&
+    while (track->is_modelled && track->policy && track->next_look > track->time &&
            track->next_look < until) {
         spend(recording, track, track->next_look);
-        decide_own(recording, track, track->time);
+        follow_model(recording, track, track->time);
     }
     spend(recording, track, until);
 }
 
-static void take_live_sizes(struct track *track)
-{
-    for (int i = 0; i < track->seen.group_count; i++)
-        track->sizes[i] = track->seen.groups[i].size;
-}
-
-/* A whole frame says which policy was in force. Gives whether the job sets out on its own here. */
-static bool take_identity(const struct recording *recording, struct track *track,
+/* A whole frame says which policy was in force. */
+static void take_identity(const struct recording *recording, struct track *track,
                           const json_t *frame)
 {
     struct labels *labels = labels_from_json(json_at(frame, "labels"), NULL);
@@ -229,48 +238,84 @@ static bool take_identity(const struct recording *recording, struct track *track
                     json_int_at(frame, "policy", 0) != (int64_t)(track->policy->origin.digest >> 1);
     track->was_own |= track->is_own;
     track->dry_run = json_true_at(frame, "dry_run");
+    /* Under the live policy the service's own model is taken up again after a break. */
+    track->is_modelled &= track->is_own || (track->dry_run && track->open && !was_own);
     /* Nothing was seen meanwhile, so no rule has been holding. */
     for (size_t i = 0; !track->open && i < MOST_RULES; i++)
-        track->state.rules[i].true_since = 0;
+        track->model.state.rules[i].true_since = 0;
     track->open = true;
+    track->has_holdings = false;
     json_object_clear(track->stored_facts);
-    return track->is_own && !was_own;
 }
 
-static bool take_frame(const struct recording *recording, struct track *track, const json_t *frame,
-                       msec now)
+static bool set_out(struct track *track, const json_t *frame)
 {
-    bool sets_out = json_at(frame, "policy") && take_identity(recording, track, frame);
-    int groups = track->seen.group_count;
-    struct job_state live;
-    const json_t *situation = json_at(frame, "situation"), *state = json_at(frame, "memory");
-    if ((situation && !frame_take_situation(&track->seen, situation)) ||
-        (state && !job_state_from_json(&live, state, SAME_CLOCK)) ||
-        (sets_out && !(state && situation)))
-        return false;
-    if (situation)
-        track->ends_move = json_object_get(situation, "plan.continues") && !track->seen.plan.urgent;
-    if (state && (sets_out || !track->is_own))
-        track->state = live;
-    if (sets_out || groups != track->seen.group_count)
-        take_live_sizes(track);
-    if (state && track->is_own && !sets_out && live.initial != track->live_initial) {
-        take_live_sizes(track);
-        if (track->policy)
-            job_state_resized_by_owner(&track->state, track->policy, live.initial, now);
-    }
-    if (state)
-        track->live_initial = live.initial;
-    if (!track->policy)
-        take_live_sizes(track);
+    const json_t *model = json_at(frame, "model");
+    if (track->is_modelled || !(track->is_own || model))
+        return true;
+    track->is_modelled = true;
+    if (!track->is_own)
+        return model_from_json(&track->model, model, SAME_CLOCK);
+    model_start(&track->model, &track->seen, &track->state);
+    return json_at(frame, "memory") && json_at(frame, "situation");
+}
 
-    json_object_update(track->stored_facts, json_at(frame, "facts"));
-    frame_take_facts(&track->facts, track->stored_facts);
+static void take_prices(struct track *track)
+{
     const struct fact *cost = &track->facts.of[FACT_JOB_COST];
     struct headcount count = situation_count(&track->seen);
+    if (cost->known) {
+        track->live_cost = cost->value;
+        track->was_priced |= cost->value > 0;
+    }
     if (cost->known && count.running && count.running == situation_size(&track->seen) &&
         !count.surplus)
         track->worker_price = cost->value / count.running;
+}
+
+/* Each worker at the mean price, and on a node of its own. */
+static void estimate_holdings(struct track *track)
+{
+    struct holdings *holdings = &track->holdings;
+    int size = situation_size(&track->seen);
+    double cost = size ? fmin(track->worker_price, track->live_cost / size) : 0;
+    holdings->places.count = 0;
+    holdings->idle = false;
+    holdings->worker_gpus = 1;
+    for (int group = 0; group < track->seen.group_count; group++) {
+        for (int rank = 0; rank < track->seen.groups[group].size; rank++) {
+            int node = (int)holdings->places.count;
+            VEC_PUSH(&holdings->places,
+                     (struct place){group, rank, node, cost, track->worker_price <= 0});
+        }
+    }
+}
+
+static bool take_frame(const struct recording *recording, struct track *track, const json_t *frame)
+{
+    if (json_at(frame, "policy"))
+        take_identity(recording, track, frame);
+    const json_t *situation = json_at(frame, "situation"), *state = json_at(frame, "memory");
+    const json_t *holdings = json_at(frame, "holdings");
+    if (holdings) {
+        VEC_CLEAR(&track->holdings.places);
+        track->holdings = (struct holdings){0};
+        track->has_holdings = true;
+    }
+    if ((situation && !frame_take_situation(&track->seen, situation)) ||
+        (state && !job_state_from_json(&track->state, state, SAME_CLOCK)) ||
+        (holdings && !codec_read(holdings_fields, &track->holdings, holdings, SAME_CLOCK)) ||
+        !set_out(track, frame))
+        return false;
+    if (situation)
+        track->ends_move = json_object_get(situation, "plan.continues") && !track->seen.plan.urgent;
+    track->live_initial = track->state.initial;
+
+    json_object_update(track->stored_facts, json_at(frame, "facts"));
+    frame_take_facts(&track->facts, track->stored_facts);
+    take_prices(track);
+    if (track->is_modelled && !track->has_holdings)
+        estimate_holdings(track);
     if (json_at(frame, "decision")) {
         json_decref(track->live_decision);
         track->live_decision = json_deep_copy(json_at(frame, "decision"));
@@ -312,9 +357,9 @@ static bool on_frame(void *context, msec time, const char *subject, const json_t
     track->open &= !json_true_at(frame, "last");
     if (!track->open && !json_at(frame, "policy"))
         return true;
-    if (!take_frame(recording, track, frame, time)) {
+    if (!take_frame(recording, track, frame)) {
         recording->damaged++;
-        track->open = track->is_own = false;
+        track->open = track->is_modelled = false;
         return true;
     }
     if (counts(recording, time)) {
@@ -322,10 +367,10 @@ static bool on_frame(void *context, msec time, const char *subject, const json_t
         recording->last = time_latest(recording->last, time);
     }
     list_if_new(recording, track, &track->live, track->live_decision, time);
-    if (track->policy && track->is_own)
-        decide_own(recording, track, time);
-    else if (track->policy)
+    if (!track->is_own)
         follow_live(recording, track, time);
+    if (track->is_modelled)
+        follow_model(recording, track, time);
     show_progress(recording, time);
     return true;
 }
@@ -344,10 +389,32 @@ static void add_tally(struct tally *sum, const struct tally *tally)
     sum->worker_hours += tally->worker_hours;
 }
 
+static void add_forecast(struct forecast *sum, const struct forecast *forecast)
+{
+    sum->hours += forecast->hours;
+    sum->unpriced_hours += forecast->unpriced_hours;
+    sum->restarts += forecast->restarts;
+    add_effect(&sum->effect, &forecast->effect, 1);
+}
+
+static void put_forecast(json_t *row, const struct forecast *forecast)
+{
+    if (forecast->hours <= 0)
+        return;
+    const struct model_effect *effect = &forecast->effect;
+    double known =
+        saving_is_known(effect->saving, forecast->hours, forecast->unpriced_hours) ? 1 : NAN;
+    json_set_real(row, "modelled_dry_run_saving", known * round(effect->saving * 1e6) / 1e6);
+    json_set_real(row, "modelled_dry_run_same_work_saving",
+                  known * round(effect->same_work_saving * 1e6) / 1e6);
+    json_set_int(row, "modelled_dry_run_restarts", forecast->restarts);
+}
+
 static json_t *report_of(const struct recording *recording)
 {
     json_t *report = json_object(), *jobs = json_child_array(report, "jobs");
     struct tally replayed = {0}, live = {0};
+    struct forecast forecast = {0};
     int evaluations = 0, differences = 0;
     for (const struct track *track = recording->tracks; track; track = track->hh.next) {
         if (!track->evaluations && track->live.worker_hours <= 0)
@@ -357,9 +424,11 @@ static json_t *report_of(const struct recording *recording)
         json_set_text(row, "policy", track->policy ? track->policy->name : NULL);
         json_set_bool(row, "same_policy", !track->was_own);
         json_set_bool(row, "dry_run", track->dry_run);
-        json_set_bool(row, "priced", track->worker_price > 0);
+        json_set_bool(row, "priced", track->was_priced);
         put_tally(row, &track->replayed);
         put_tally(json_child_object(row, "live"), &track->live);
+        put_forecast(row, &track->forecast);
+        add_forecast(&forecast, &track->forecast);
         add_tally(&replayed, &track->replayed);
         add_tally(&live, &track->live);
         evaluations += track->evaluations;
@@ -369,6 +438,7 @@ static json_t *report_of(const struct recording *recording)
     json_set_time(report, "end", recording->last);
     put_tally(report, &replayed);
     put_tally(json_child_object(report, "live"), &live);
+    put_forecast(report, &forecast);
     json_set_int(report, "evaluations", evaluations);
     json_set_int(report, "differences", differences);
     json_set_int(report, "damaged_frames", recording->damaged);
@@ -407,6 +477,7 @@ json_t *recording_replay(const struct config *config, const struct recording_que
         json_decref(track->live_decision);
         json_decref(track->replayed.last);
         json_decref(track->live.last);
+        VEC_CLEAR(&track->holdings.places);
         free(track->name);
         free(track);
     }

@@ -1,12 +1,10 @@
 #include "agent/report/figures.h"
 
 #include "base/number.h"
+#include "policy/model/model.h"
 
 #include <math.h>
 #include <string.h>
-
-/* Every start has a moment without a price. It is not worth a note. */
-#define NOTABLE_HOURS 0.05
 
 const struct figure figures[FIGURE_COUNT] = {
     [FIGURE_GPU_HOURS] = {"gpu_hours", "GPU-hours", 1, false},
@@ -33,12 +31,87 @@ const struct figure figures[FIGURE_COUNT] = {
     [FIGURE_MODELLED_MINUTES_LOST] = {.name = "modelled_minutes_lost", .modelled = true},
     [FIGURE_DRY_RESIZES] = {.name = "dry_run_resizes"},
     [FIGURE_UNCOUNTED_HOURS] = {.name = "uncounted_hours"},
+    [FIGURE_USEFUL_WORK] = {"useful_work", "Useful GPU-h", 1, false},
+    [FIGURE_USAGE_HOURS] = {.name = "usage_read_hours"},
+    [FIGURE_ON_DEMAND_BASELINE] = {.name = "modelled_on_demand_spend", .modelled = true},
+    [FIGURE_WORK_CHANGE] = {"modelled_work_change", "Work +/- GPU-h", 1, true},
+    [FIGURE_DRY_SAVING] = {"modelled_dry_run_saving", "Saving", 2, true},
+    [FIGURE_DRY_NODE_SAVING] = {"modelled_dry_run_node_saving", "On emptied nodes", 2, true},
+    [FIGURE_DRY_RESTARTS] = {"modelled_dry_run_restarts", "Restarts", 0, true},
+    [FIGURE_DRY_WORK_CHANGE] = {"modelled_dry_run_work_change", "Work +/- GPU-h", 1, true},
+    [FIGURE_DRY_SAME_WORK_SAVING] = {"modelled_dry_run_same_work_saving", "Saving on same work", 2,
+                                     true},
+    [FIGURE_DRY_UNPRICED_HOURS] = {"dry_run_unpriced_hours", "Hours unpriced", 1, false},
+    [FIGURE_NODE_SPEND] = {.name = "node_spend"},
+    [FIGURE_UNUSED_SPEND] = {.name = "node_unused_spend"},
+    [FIGURE_BOOTING_SPEND] = {.name = "node_booting_spend"},
+    [FIGURE_EMPTY_SPEND] = {.name = "node_empty_spend"},
+    [FIGURE_PLACEHOLDER_SPEND] = {.name = "node_placeholder_spend"},
+    [FIGURE_OTHERS_SPEND] = {.name = "node_others_spend"},
+    [FIGURE_NODE_HOURS] = {.name = "node_hours"},
+    [FIGURE_UNPRICED_NODE_HOURS] = {.name = "node_unpriced_hours"},
 };
 
-const struct figure_set figure_sets[2] = {
-    {"Held, paid and done", FIGURE_GPU_HOURS, FIGURE_FIXED_SPEND},
-    {"Against the same job at fixed size on spot", FIGURE_FIXED_SPEND, FIGURE_HOURS},
-};
+static bool is_any(const struct report_row *row)
+{
+    return row;
+}
+
+static bool is_dry(const struct report_row *row)
+{
+    return row->dry_run;
+}
+
+static bool is_enforced(const struct report_row *row)
+{
+    return !row->dry_run;
+}
+
+#define IDS(...)                                                                                   \
+    {                                                                                              \
+        __VA_ARGS__, FIGURE_COUNT                                                                  \
+    }
+
+static const struct figure_set held = {"Held, paid and done",
+                                       IDS(FIGURE_GPU_HOURS, FIGURE_USEFUL_WORK, FIGURE_UTIL,
+                                           FIGURE_SPEND, FIGURE_WORK, FIGURE_COST_PER_WORK,
+                                           FIGURE_RESIZES, FIGURE_MINUTES_LOST,
+                                           FIGURE_UNPRICED_HOURS, FIGURE_UNOBSERVED_HOURS),
+                                       is_any};
+static const struct figure_set against_fixed = {
+    "Against the same hours at fixed size on spot",
+    IDS(FIGURE_FIXED_SPEND, FIGURE_SAVING, FIGURE_WORK_CHANGE, FIGURE_FREED_SAVING,
+        FIGURE_FIXED_COST_PER_WORK, FIGURE_RELEASED_GPU_HOURS, FIGURE_FREED_GPU_HOURS,
+        FIGURE_FREED_NODE_HOURS),
+    is_enforced};
+static const struct figure_set forecast = {
+    "Had the dry run been enforced",
+    IDS(FIGURE_DRY_SAVING, FIGURE_DRY_NODE_SAVING, FIGURE_DRY_RESTARTS, FIGURE_DRY_WORK_CHANGE,
+        FIGURE_DRY_SAME_WORK_SAVING, FIGURE_DRY_UNPRICED_HOURS),
+    is_dry};
+/* Jobs and days of two runs do not line up, so a replay compares only its totals. */
+static const struct figure_set replayed = {"Held, paid and done",
+                                           IDS(FIGURE_GPU_HOURS, FIGURE_UTIL, FIGURE_SPEND,
+                                               FIGURE_WORK, FIGURE_COST_PER_WORK, FIGURE_RESIZES,
+                                               FIGURE_MINUTES_LOST),
+                                           is_any};
+
+struct figure_sets figure_sets_of(const struct report *report)
+{
+    if (report->results)
+        return (struct figure_sets){{&replayed}};
+    const struct figure_set *const all[] = {&forecast, &held, &against_fixed};
+    struct figure_sets sets = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        const struct report_row *row = report->totals.rows;
+        while (row && !all[i]->has_row(row))
+            row = row->hh.next;
+        if (row)
+            sets.of[count++] = all[i];
+    }
+    return sets;
+}
 
 static double ratio(double amount, double divisor)
 {
@@ -55,6 +128,46 @@ static double gpu_hours(const double *sums, enum tally tally)
 {
     return unless_blind(sums[tally], sums[TALLY_GPU_HOURS] + sums[tally],
                         sums[TALLY_UNCOUNTED_HOURS]);
+}
+
+static double saving(const double *sums, enum tally tally)
+{
+    double known = unless_blind(sums[tally], sums[TALLY_FIXED_SPEND], sums[TALLY_UNCOMPARED_HOURS]);
+    return saving_is_known(sums[TALLY_SAVING], sums[TALLY_HOURS], sums[TALLY_UNPRICED_HOURS])
+               ? known
+               : NAN;
+}
+
+/* A part of the hours at on-demand prices would make spot look dear. */
+static double on_demand_baseline(const double *sums)
+{
+    double compared = sums[TALLY_HOURS] - sums[TALLY_UNCOMPARED_HOURS];
+    double known = sums[TALLY_FIXED_ON_DEMAND_HOURS];
+    return known > 0 && known >= 0.99 * compared ? sums[TALLY_FIXED_ON_DEMAND_SPEND] : NAN;
+}
+
+static double dry_count(const struct report_row *row, enum tally tally)
+{
+    return row->dry_run && row->sums[TALLY_DRY_HOURS] <= 0 ? NAN : row->sums[tally];
+}
+
+static double dry_money(const struct report_row *row, enum tally tally)
+{
+    const double *sums = row->sums;
+    return saving_is_known(sums[TALLY_DRY_SAVING], sums[TALLY_DRY_HOURS],
+                           sums[TALLY_DRY_UNPRICED_HOURS])
+               ? dry_count(row, tally)
+               : NAN;
+}
+
+static double node_count(const double *sums, enum tally tally)
+{
+    return sums[TALLY_NODE_HOURS] > 0 ? sums[tally] : NAN;
+}
+
+static double node_money(const double *sums, enum tally tally)
+{
+    return sums[TALLY_NODE_SPEND] > 0 ? sums[tally] : NAN;
 }
 
 double figure_value(const struct report_row *row, enum figure_id id)
@@ -77,8 +190,8 @@ double figure_value(const struct report_row *row, enum figure_id id)
         [FIGURE_UNPRICED_HOURS] = unpriced,
         [FIGURE_UNOBSERVED_HOURS] = sums[TALLY_UNOBSERVED_HOURS],
         [FIGURE_FIXED_SPEND] = unless_blind(fixed, fixed, uncompared),
-        [FIGURE_SAVING] = unless_blind(sums[TALLY_SAVING], fixed, uncompared),
-        [FIGURE_FREED_SAVING] = unless_blind(sums[TALLY_FREED_SAVING], fixed, uncompared),
+        [FIGURE_SAVING] = saving(sums, TALLY_SAVING),
+        [FIGURE_FREED_SAVING] = saving(sums, TALLY_FREED_SAVING),
         [FIGURE_FIXED_COST_PER_WORK] = ratio(sums[TALLY_FIXED_WORK_SPEND], sums[TALLY_FIXED_WORK]),
         [FIGURE_RELEASED_GPU_HOURS] = gpu_hours(sums, TALLY_RELEASED_GPU_HOURS),
         [FIGURE_FREED_GPU_HOURS] = gpu_hours(sums, TALLY_FREED_GPU_HOURS),
@@ -91,6 +204,25 @@ double figure_value(const struct report_row *row, enum figure_id id)
         [FIGURE_MODELLED_MINUTES_LOST] = 60 * sums[TALLY_MODELLED_LOST_HOURS],
         [FIGURE_DRY_RESIZES] = sums[TALLY_DRY_RESIZES],
         [FIGURE_UNCOUNTED_HOURS] = sums[TALLY_UNCOUNTED_HOURS],
+        [FIGURE_USEFUL_WORK] =
+            sums[TALLY_USAGE_HOURS] > 0 ? gpu_hours(sums, TALLY_USEFUL_WORK) : NAN,
+        [FIGURE_USAGE_HOURS] = sums[TALLY_USAGE_HOURS],
+        [FIGURE_ON_DEMAND_BASELINE] = on_demand_baseline(sums),
+        [FIGURE_WORK_CHANGE] = gpu_hours(sums, TALLY_WORK_CHANGE),
+        [FIGURE_DRY_SAVING] = dry_money(row, TALLY_DRY_SAVING),
+        [FIGURE_DRY_NODE_SAVING] = dry_money(row, TALLY_DRY_NODE_SAVING),
+        [FIGURE_DRY_RESTARTS] = dry_count(row, TALLY_DRY_RESTARTS),
+        [FIGURE_DRY_WORK_CHANGE] = dry_count(row, TALLY_DRY_WORK_CHANGE),
+        [FIGURE_DRY_SAME_WORK_SAVING] = dry_money(row, TALLY_DRY_SAME_WORK_SAVING),
+        [FIGURE_DRY_UNPRICED_HOURS] = dry_count(row, TALLY_DRY_UNPRICED_HOURS),
+        [FIGURE_NODE_SPEND] = node_money(sums, TALLY_NODE_SPEND),
+        [FIGURE_UNUSED_SPEND] = node_money(sums, TALLY_UNUSED_SPEND),
+        [FIGURE_BOOTING_SPEND] = node_money(sums, TALLY_BOOTING_SPEND),
+        [FIGURE_EMPTY_SPEND] = node_money(sums, TALLY_EMPTY_SPEND),
+        [FIGURE_PLACEHOLDER_SPEND] = node_money(sums, TALLY_PLACEHOLDER_SPEND),
+        [FIGURE_OTHERS_SPEND] = node_money(sums, TALLY_OTHERS_SPEND),
+        [FIGURE_NODE_HOURS] = node_count(sums, TALLY_NODE_HOURS),
+        [FIGURE_UNPRICED_NODE_HOURS] = node_count(sums, TALLY_UNPRICED_NODE_HOURS),
     };
     return values[id];
 }
@@ -105,7 +237,7 @@ static double total(const struct report *report, enum tally tally)
 
 bool figure_is_modelled(const struct report *report, enum figure_id id)
 {
-    return report->replayed || figures[id].modelled ||
+    return report->results || figures[id].modelled ||
            (id == FIGURE_MINUTES_LOST && total(report, TALLY_MODELLED_LOST_HOURS) > 0);
 }
 
@@ -170,7 +302,7 @@ void figure_notes(const struct report *report, struct text_list *notes)
 {
     VEC_FOREACH (given, &report->notes)
         text_list_add(notes, *given);
-    if (report->replayed)
+    if (report->results)
         return;
     note_blindness(report, notes);
     double unpriced = total(report, TALLY_UNPRICED_HOURS);
@@ -191,7 +323,14 @@ void figure_notes(const struct report *report, struct text_list *notes)
              "For %.1f job-hours there was no spot price to compare with, or for Ray no fixed "
              "size. The saving leaves them out.",
              no_spot);
-    if (dry_run > 0)
+    if (total(report, TALLY_UNPRICED_NODE_HOURS) >= NOTABLE_HOURS)
+        note(notes, "For %.1f node-hours a node had no price. The nodes' cost leaves them out.",
+             total(report, TALLY_UNPRICED_NODE_HOURS));
+    if (total(report, TALLY_DRY_HOURS) > 0)
+        note(notes, "A dry run's saving counts the same hours, with each job at the size that it "
+                    "would have had. Only the part on emptied nodes leaves the cloud bill, and "
+                    "only if a node autoscaler removes them.");
+    else if (dry_run > 0)
         note(notes,
              "A dry run would have made %.0f resize%s. Its rows show what the jobs held "
              "without %s.",

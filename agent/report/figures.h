@@ -3,6 +3,10 @@
 
 #include "agent/report/report.h"
 
+/* Every start has a moment without a price. It is not worth a note. */
+#define NOTABLE_HOURS 0.05
+
+/* In the order of CSV's columns: add at the end. */
 enum figure_id {
     FIGURE_GPU_HOURS,
     FIGURE_UTIL,
@@ -22,7 +26,6 @@ enum figure_id {
     FIGURE_FREED_GPU_HOURS,
     FIGURE_FREED_NODE_HOURS,
 
-    /* In CSV and JSON only. */
     FIGURE_HOURS,
     FIGURE_RUNNING_GPU_HOURS,
     FIGURE_ON_DEMAND_SPEND,
@@ -31,6 +34,27 @@ enum figure_id {
     FIGURE_MODELLED_MINUTES_LOST,
     FIGURE_DRY_RESIZES,
     FIGURE_UNCOUNTED_HOURS,
+
+    FIGURE_USEFUL_WORK,
+    FIGURE_USAGE_HOURS,
+    FIGURE_ON_DEMAND_BASELINE,
+    FIGURE_WORK_CHANGE,
+
+    FIGURE_DRY_SAVING,
+    FIGURE_DRY_NODE_SAVING,
+    FIGURE_DRY_RESTARTS,
+    FIGURE_DRY_WORK_CHANGE,
+    FIGURE_DRY_SAME_WORK_SAVING,
+    FIGURE_DRY_UNPRICED_HOURS,
+
+    FIGURE_NODE_SPEND,
+    FIGURE_UNUSED_SPEND,
+    FIGURE_BOOTING_SPEND,
+    FIGURE_EMPTY_SPEND,
+    FIGURE_PLACEHOLDER_SPEND,
+    FIGURE_OTHERS_SPEND,
+    FIGURE_NODE_HOURS,
+    FIGURE_UNPRICED_NODE_HOURS,
     FIGURE_COUNT,
 };
 
@@ -42,13 +66,19 @@ struct figure {
 
 extern const struct figure figures[FIGURE_COUNT];
 
-/* The two tables that people are shown. */
+/* A table that people are shown. */
 struct figure_set {
     const char *title;
-    enum figure_id first, end;
+    enum figure_id ids[12]; /* ends in FIGURE_COUNT */
+    bool (*has_row)(const struct report_row *row);
 };
 
-extern const struct figure_set figure_sets[2];
+/* Those that the report has rows for. Ends in NULL. */
+struct figure_sets {
+    const struct figure_set *of[4];
+};
+
+struct figure_sets figure_sets_of(const struct report *report);
 
 /* NAN where it is not known. */
 double figure_value(const struct report_row *row, enum figure_id id);

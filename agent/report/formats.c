@@ -1,6 +1,7 @@
 #include "agent/report/formats.h"
 
 #include "agent/report/figures.h"
+#include "agent/report/summary.h"
 #include "base/columns.h"
 
 #include <ctype.h>
@@ -28,9 +29,12 @@ static void add_rows(struct columns *columns, const struct report *report, bool 
     struct report_split by = report->tables.items[0].by;
     const struct report_row *row = as_totals ? report->totals.rows : report->tables.items[0].rows;
     for (; row; row = row->hh.next) {
+        if (!set->has_row(row))
+            continue;
         struct short_text period = report_period_name(by.period, row->period);
         const char *labels[] = {by.period ? period.text : NULL, by.job ? row->job : NULL,
-                                by.policy ? row->policy : NULL};
+                                by.policy ? row->policy : NULL,
+                                by.rule ? report_rule_name(row) : NULL};
         bool first = true;
         for (size_t i = 0; i < COUNT_OF(labels); i++) {
             if (!labels[i])
@@ -44,8 +48,8 @@ static void add_rows(struct columns *columns, const struct report *report, bool 
         }
         if (report_has_several_currencies(report))
             columns_add(columns, "%s", row->currency);
-        for (enum figure_id id = set->first; id < set->end; id++)
-            columns_add(columns, "%s", figure_text(row, id).text);
+        for (const enum figure_id *id = set->ids; *id != FIGURE_COUNT; id++)
+            columns_add(columns, "%s", figure_text(row, *id).text);
         columns_end_row(columns);
     }
 }
@@ -60,10 +64,12 @@ static void print_set(const struct report *report, const struct figure_set *set,
         add_heading(&columns, "job", false);
     if (table->by.policy)
         add_heading(&columns, "policy", false);
+    if (table->by.rule)
+        add_heading(&columns, "rule", false);
     if (report_has_several_currencies(report))
         add_heading(&columns, "currency", false);
-    for (enum figure_id id = set->first; id < set->end; id++)
-        add_heading(&columns, figures[id].heading, figure_is_modelled(report, id));
+    for (const enum figure_id *id = set->ids; *id != FIGURE_COUNT; id++)
+        add_heading(&columns, figures[*id].heading, figure_is_modelled(report, *id));
     columns_end_row(&columns);
     add_rows(&columns, report, false, set);
     if (HASH_COUNT(table->rows) > HASH_COUNT(report->totals.rows))
@@ -84,6 +90,15 @@ static void print_wrapped(const char *text, FILE *out)
     fprintf(out, "%s\n", text);
 }
 
+static void print_summary(const struct report *report, const struct report_row *total, FILE *out)
+{
+    AUTO_SUMMARY summary = summary_of(report, total);
+    fputc('\n', out);
+    print_wrapped(summary.headline, out);
+    VEC_FOREACH (cause, &summary.causes)
+        print_wrapped(*cause, out);
+}
+
 void report_print_text(const struct report *report, FILE *out)
 {
     const struct report_row *totals = report->totals.rows;
@@ -92,8 +107,11 @@ void report_print_text(const struct report *report, FILE *out)
               totals && !report_has_several_currencies(report) ? totals->currency : "");
     fprintf(out, "From %s to %s UTC%s%s.\n", report_time(report->since).text,
             report_time(report->until).text, *currency ? ", in " : "", currency);
-    for (size_t i = 0; totals && i < COUNT_OF(figure_sets); i++)
-        print_set(report, &figure_sets[i], out);
+    for (const struct report_row *total = totals; total; total = total->hh.next)
+        print_summary(report, total, out);
+    struct figure_sets sets = figure_sets_of(report);
+    for (size_t i = 0; sets.of[i]; i++)
+        print_set(report, sets.of[i], out);
     fputs(totals ? "\n* Modelled; the other figures are measured. A dash is a figure that is not "
                    "known.\n"
                  : "The ledger has no job in that time.\n",
@@ -144,8 +162,8 @@ static void print_cell(const char *raw, FILE *out)
 void report_print_csv(const struct report *report, FILE *out)
 {
     struct report_split by = report->tables.items[0].by;
-    fprintf(out, "%s%s%scurrency,dry_run", by.period ? "period," : "", by.job ? "job," : "",
-            by.policy ? "policy," : "");
+    fprintf(out, "%s%s%s%scurrency,dry_run", by.period ? "period," : "", by.job ? "job," : "",
+            by.policy ? "policy," : "", by.rule ? "rule," : "");
     for (enum figure_id id = 0; id < FIGURE_COUNT; id++)
         fprintf(out, ",%s", figures[id].name);
     fputs("\r\n", out);
@@ -156,6 +174,8 @@ void report_print_csv(const struct report *report, FILE *out)
             print_cell(row->job, out);
         if (by.policy)
             print_cell(row->policy, out);
+        if (by.rule)
+            print_cell(row->rule, out);
         print_cell(row->currency, out);
         fputs(row->dry_run ? "true" : "false", out);
         for (enum figure_id id = 0; id < FIGURE_COUNT; id++) {
@@ -166,7 +186,7 @@ void report_print_csv(const struct report *report, FILE *out)
     }
 }
 
-static json_t *row_to_json(const struct report_row *row, struct report_split by)
+json_t *report_row_to_json(const struct report_row *row, struct report_split by)
 {
     json_t *object = json_object();
     if (by.period)
@@ -175,11 +195,15 @@ static json_t *row_to_json(const struct report_row *row, struct report_split by)
         json_set_text(object, "job", row->job);
     if (by.policy)
         json_set_text(object, "policy", row->policy);
+    if (by.rule)
+        json_set_text(object, "rule", *row->rule ? row->rule : NULL);
     json_set_text(object, "currency", *row->currency ? row->currency : NULL);
     json_set_bool(object, "dry_run", row->dry_run);
     for (enum figure_id id = 0; id < FIGURE_COUNT; id++) {
         double value = figure_value(row, id);
-        if (isfinite(value) && (id == FIGURE_RESIZES || id == FIGURE_DRY_RESIZES) && value < 1e15)
+        bool is_count =
+            id == FIGURE_RESIZES || id == FIGURE_DRY_RESIZES || id == FIGURE_DRY_RESTARTS;
+        if (isfinite(value) && is_count && value < 1e15)
             json_set_int(object, figures[id].name, llround(value));
         else
             json_set_real(object, figures[id].name, strtod(number_text(value).text, NULL));
@@ -192,7 +216,7 @@ static void print_rows(const char *key, const struct report_table *table, FILE *
 {
     fprintf(out, "\n  \"%s\": [", key);
     for (const struct report_row *row = table->rows; row; row = row->hh.next) {
-        AUTO_JSON *object = row_to_json(row, table->by);
+        AUTO_JSON *object = report_row_to_json(row, table->by);
         fputs("\n    ", out);
         json_print(object, out, 0);
         fputs(row->hh.next ? "," : "\n  ", out);

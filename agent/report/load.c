@@ -103,6 +103,10 @@ static void take_watch(struct load *load, const struct slice *slice)
 {
     note_blind_until(load, slice->start);
     load->watched = time_latest(load->watched, slice->end);
+    const struct report_query *query = load->query;
+    if (slice->sums[TALLY_NODE_HOURS] > 0 && !query->job && !query->policy &&
+        !query->policies.count)
+        report_add(load->report, slice);
 }
 
 /* The report starts no earlier than the ledger does. */
@@ -151,7 +155,9 @@ static struct span blind_span_after(const struct load *load, msec moment)
 static void deliver(struct load *load, struct trail *trail, const struct slice *slice)
 {
     struct report *report = load->report;
-    if (load->query->policy && !text_equal(slice->policy, load->query->policy))
+    const struct report_query *query = load->query;
+    if ((query->policy && !text_equal(slice->policy, query->policy)) ||
+        (query->policies.count && !text_list_has(&query->policies, slice->policy)))
         return;
     if (load->timeline) {
         timeline_add(load->timeline, slice, report->since, report->until);

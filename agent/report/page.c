@@ -2,6 +2,7 @@
 #include "agent/report/figures.h"
 #include "agent/report/formats.h"
 #include "agent/report/plot.h"
+#include "agent/report/summary.h"
 
 #include <math.h>
 
@@ -27,12 +28,17 @@ static const char style[] =
     "color:var(--ink);font:15px/1.45 system-ui,sans-serif}\n"
     "h1{font-size:1.5rem;margin:.5rem 0 0}h2{font-size:1.2rem;margin:2.2rem 0 .5rem}\n"
     "h3{font-size:1rem;margin:1.6rem 0 0}h3,p,li{overflow-wrap:anywhere}\n"
-    "p{margin:.3rem 0}ul{padding-left:1.2rem}a{color:var(--size)}.soft,dt,time{color:var(--soft)}\n"
-    "p.soft,dt,.key,.marks{font-size:.85rem}time{white-space:nowrap}\n"
-    "dl{display:grid;grid-template-columns:repeat(auto-fit,minmax(9.5rem,1fr));gap:.6rem;"
-    "margin:.6rem 0}\n"
-    "dl div{background:var(--card);border-radius:6px;padding:.6rem .8rem}dd{margin:0}\n"
-    "dd{font-size:.85rem}dd b{display:block;font-size:1.35rem}\n"
+    "p{margin:.3rem 0}ul{padding-left:1.2rem}a{color:var(--size)}.soft,time{color:var(--soft)}\n"
+    "p.soft,.key,.marks{font-size:.85rem}time{white-space:nowrap}\n"
+    ".headline{font-size:1.15rem;max-width:56rem;margin:1.1rem 0 .8rem}h3+ul{margin:.3rem 0}\n"
+    ".bars{list-style:none;margin:0;padding:.4rem .9rem;background:var(--card);border-radius:6px}\n"
+    ".bars li{display:grid;grid-template-columns:12rem 7rem 1fr;gap:0 1rem;padding:.35rem 0;"
+    "align-items:center}\n"
+    ".bars b{text-align:right;font-variant-numeric:tabular-nums;white-space:nowrap}\n"
+    ".bars small{grid-column:3;color:var(--soft)}.bars em{color:var(--event);font-style:normal}\n"
+    ".bars i{display:block;height:1rem;border-radius:2px;background:var(--soft)}\n"
+    ".paid{font-weight:600}.paid i{background:var(--size)}\n"
+    ".unlike i{background:repeating-linear-gradient(135deg,var(--soft) 0 2px,#0000 0 6px)}\n"
     ".scroll{overflow-x:auto;margin-bottom:1rem}\n"
     "table{border-collapse:collapse;width:100%;font-size:.9rem;"
     "font-variant-numeric:tabular-nums}\n"
@@ -49,6 +55,7 @@ static const char style[] =
     ".grid{stroke:var(--rule)}.tick{stroke:var(--soft)}.blind{fill:var(--soft);opacity:.22}\n"
     ".price{stroke:var(--price)}.size{stroke:var(--size)}.util{stroke:var(--util)}\n"
     ".running{fill:var(--size);opacity:.16}.fixed{stroke:var(--soft);stroke-dasharray:5 4}\n"
+    ".would{stroke:var(--size);stroke-dasharray:2 3}\n"
     ".mark{color:var(--ink)}.event{color:var(--event)}\n"
     ".mark path{fill:currentColor}.mark line{stroke:currentColor;opacity:.16}\n"
     ".rehearsal path{fill:var(--page);stroke:currentColor;stroke-width:1.2}\n"
@@ -58,6 +65,8 @@ static const char style[] =
     "summary{cursor:pointer}.marks{list-style:none;padding:0}\n"
     ".marks li{padding:.25rem 0;border-bottom:1px solid var(--rule)}\n"
     "@media (max-width:44rem){.minor,thead{display:none}table,tbody{display:block}\n"
+    ".headline{font-size:1.02rem}.bars li{grid-template-columns:1fr auto}\n"
+    ".bars div,.bars small{grid-column:1/-1}\n"
     "tr{display:grid;grid-template-columns:repeat(auto-fill,minmax(6.4rem,1fr));"
     "padding:.4rem 0;border-bottom:1px solid var(--rule)}\n"
     "th,td{border:0;padding:.15rem 0;text-align:left;align-self:end}\n"
@@ -72,6 +81,7 @@ static const struct {
     {"<path class=\"size\" d=\"M-11 0H11\"/>", "size asked for"},
     {"<path class=\"running\" d=\"M-11-6H11V6H-11Z\"/>", "workers running"},
     {"<path class=\"fixed\" d=\"M-11 0H11\"/>", "fixed size"},
+    {"<path class=\"would\" d=\"M-11 0H11\"/>", "size had it been enforced"},
     {"<g class=\"mark\"><path d=\"M-6-5-1 4H-11ZM6 5 11-4H1Z\"/></g>", "resize"},
     {"<g class=\"mark rehearsal\"><path d=\"M0 5 5-4H-5Z\"/></g>", "decided, not made"},
     {"<g class=\"mark event\"><path d=\"M0-5 4 0 0 5-4 0Z\"/></g>", "notice or resize by hand"},
@@ -81,52 +91,57 @@ static const struct {
 /* In a replay the heading says it once for all. */
 static bool is_starred(const struct report *report, enum figure_id id)
 {
-    return !report->replayed && figure_is_modelled(report, id);
+    return !report->results && figure_is_modelled(report, id);
 }
 
-static void add_card(const struct report *report, const struct report_row *row, enum figure_id id,
-                     const char *title, const char *detail, struct buf *out)
+static void add_alternative(const struct alternative *alternative, double most, bool starred,
+                            struct buf *out)
 {
-    buf_printf(out, "<div><dt>%s, %s</dt><dd><b>%s</b>", title,
-               figure_is_modelled(report, id) ? "modelled" : "measured", figure_text(row, id).text);
-    html_add_text(out, detail);
-    buf_add_text(out, "</dd></div>\n");
-}
-
-static void add_cards(const struct report *report, const struct report_row *row, struct buf *out)
-{
-    if (row->dry_run || HASH_COUNT(report->totals.rows) > 1) {
-        buf_printf(out, "<h3>%s%s", row->dry_run ? "In a dry run" : "Enforced",
-                   *row->currency ? ", in " : "");
-        html_add_text(out, row->currency);
-        buf_add_text(out, "</h3>\n");
+    buf_printf(out, "<li%s><span>",
+               alternative->is_paid   ? " class=\"paid\""
+               : *alternative->caveat ? " class=\"unlike\""
+                                      : "");
+    html_add_text(out, alternative->title);
+    buf_printf(out, "%s</span><b>%s</b><div><i style=\"width:%.1f%%\"></i></div><small>",
+               starred ? "*" : "", summary_money(alternative->cost).text,
+               alternative->cost > 0 ? 100 * alternative->cost / most : 0);
+    if (*alternative->caveat) {
+        buf_add_text(out, "<em>not like for like: it ");
+        html_add_text(out, alternative->caveat);
+        buf_add_text(out, *alternative->difference ? "</em>; " : "</em>");
     }
-    double fixed = figure_value(row, FIGURE_FIXED_SPEND);
-    AUTO_FREE char *paid =
-        xasprintf("%s for %s GPU-hours", row->currency, figure_text(row, FIGURE_GPU_HOURS).text);
-    AUTO_FREE char *saved =
-        fixed > 0 ? xasprintf("%s, %s%% of fixed size on spot; %s on freed nodes", row->currency,
-                              figure_format(100 * figure_value(row, FIGURE_SAVING) / fixed, 1).text,
-                              figure_text(row, FIGURE_FREED_SAVING).text)
-                  : xstrdup("against fixed size on spot");
-    AUTO_FREE char *released =
-        xasprintf("GPU-hours, %s on freed nodes", figure_text(row, FIGURE_FREED_GPU_HOURS).text);
-    AUTO_FREE char *work =
-        isnan(figure_value(row, FIGURE_COST_PER_WORK))
-            ? xstrdup("cost per unit not known")
-            : xasprintf("at %s %s a unit", figure_text(row, FIGURE_COST_PER_WORK).text,
-                        row->currency);
-    AUTO_FREE char *lost =
-        row->dry_run ? xasprintf("%.0f would have been made", row->sums[TALLY_DRY_RESIZES])
-                     : xasprintf("%s minutes lost%s", figure_text(row, FIGURE_MINUTES_LOST).text,
-                                 is_starred(report, FIGURE_MINUTES_LOST) ? "*" : "");
-    buf_add_text(out, "<dl>\n");
-    add_card(report, row, FIGURE_SPEND, "Spend", paid, out);
-    add_card(report, row, FIGURE_SAVING, "Saving", saved, out);
-    add_card(report, row, FIGURE_RELEASED_GPU_HOURS, "Released", released, out);
-    add_card(report, row, FIGURE_WORK, "Work", work, out);
-    add_card(report, row, FIGURE_RESIZES, "Resizes", lost, out);
-    buf_add_text(out, "</dl>\n");
+    html_add_text(out, alternative->difference);
+    buf_add_text(out, "</small></li>\n");
+}
+
+static void add_list(const struct text_list *sentences, struct buf *out)
+{
+    buf_add_text(out, "<ul>\n");
+    VEC_FOREACH (sentence, sentences) {
+        buf_add_text(out, "<li>");
+        html_add_text(out, *sentence);
+        buf_add_text(out, "</li>\n");
+    }
+    buf_add_text(out, "</ul>\n");
+}
+
+static void add_summary(const struct report *report, const struct report_row *total,
+                        struct buf *out)
+{
+    AUTO_SUMMARY summary = summary_of(report, total);
+    double most = 0;
+    VEC_FOREACH (alternative, &summary.alternatives)
+        most = fmax(most, alternative->cost);
+    buf_add_text(out, "<p class=\"headline\">");
+    html_add_text(out, summary.headline);
+    buf_add_text(out, "</p>\n<ul class=\"bars\">\n");
+    VEC_FOREACH (alternative, &summary.alternatives)
+        add_alternative(alternative, most, !report->results && !alternative->is_paid, out);
+    buf_add_text(out, "</ul>\n");
+    if (!summary.causes.count)
+        return;
+    buf_add_text(out, "<h3>Why they differ</h3>\n");
+    add_list(&summary.causes, out);
 }
 
 static void add_name(const struct report *report, const struct report_table *table,
@@ -140,14 +155,15 @@ static void add_name(const struct report *report, const struct report_table *tab
     if (plotted)
         buf_printf(out, "<a href=\"#plot-%td\">", plotted - report->timelines.items);
     html_add_text(out, table->by.job      ? row->job
+                       : table->by.rule   ? report_rule_name(row)
                        : table->by.policy ? row->policy
                                           : report_period_name(table->by.period, row->period).text);
     buf_printf(out, "%s%s", plotted ? "</a>" : "",
                row->dry_run ? " <span class=\"tag\">dry run</span>" : "");
     bool mixed = report_has_several_currencies(report);
-    AUTO_FREE char *detail =
-        xasprintf("%s%s%s", table->by.job ? row->policy : "", table->by.job && mixed ? ", " : "",
-                  mixed ? row->currency : "");
+    bool has_policy = table->by.job || table->by.rule;
+    AUTO_FREE char *detail = xasprintf("%s%s%s", has_policy ? row->policy : "",
+                                       has_policy && mixed ? ", " : "", mixed ? row->currency : "");
     buf_add_text(out, "<small>");
     html_add_text(out, detail);
     buf_add_text(out, "</small></th>");
@@ -160,19 +176,24 @@ static void add_table(const struct report *report, const struct report_table *ta
     buf_printf(out,
                "<p>%s</p>\n<div class=\"scroll\" tabindex=\"0\"><table>\n<thead><tr>"
                "<th class=\"name\">%s</th>",
-               set->title, table->by.job ? "Job and policy" : periods[table->by.period]);
-    for (enum figure_id id = set->first; id < set->end; id++)
-        buf_printf(out, "<th>%s%s</th>", figures[id].heading, is_starred(report, id) ? "*" : "");
+               set->title,
+               table->by.job    ? "Job and policy"
+               : table->by.rule ? "Last resized by"
+                                : periods[table->by.period]);
+    for (const enum figure_id *id = set->ids; *id != FIGURE_COUNT; id++)
+        buf_printf(out, "<th>%s%s</th>", figures[*id].heading, is_starred(report, *id) ? "*" : "");
     buf_add_text(out, "</tr></thead>\n<tbody>\n");
     size_t shown = 0;
     for (const struct report_row *row = table->rows; row && shown++ < MOST_PAGE_ROWS;
          row = row->hh.next) {
+        if (!set->has_row(row))
+            continue;
         buf_add_text(out, "<tr>");
         add_name(report, table, row, out);
-        for (enum figure_id id = set->first; id < set->end; id++)
-            buf_printf(out, "<td data-heading=\"%s%s>%s</td>", figures[id].heading,
-                       is_starred(report, id) ? "*\" class=\"modelled\"" : "\"",
-                       figure_text(row, id).text);
+        for (const enum figure_id *id = set->ids; *id != FIGURE_COUNT; id++)
+            buf_printf(out, "<td data-heading=\"%s%s>%s</td>", figures[*id].heading,
+                       is_starred(report, *id) ? "*\" class=\"modelled\"" : "\"",
+                       figure_text(row, *id).text);
         buf_add_text(out, "</tr>\n");
     }
     buf_add_text(out, "</tbody></table></div>\n");
@@ -183,13 +204,15 @@ static void add_tables(const struct report *report, const struct report_table *t
 {
     buf_printf(out, "<h2>By %s</h2>\n",
                table->by.job      ? "job"
+               : table->by.rule   ? "rule"
                : table->by.policy ? "policy"
                                   : period_word(table->by.period));
     if (HASH_COUNT(table->rows) > MOST_PAGE_ROWS)
         buf_printf(out, "<p class=\"soft\">The first %d rows of %u.</p>\n", MOST_PAGE_ROWS,
                    HASH_COUNT(table->rows));
-    for (size_t i = 0; i < COUNT_OF(figure_sets); i++)
-        add_table(report, table, &figure_sets[i], out);
+    struct figure_sets sets = figure_sets_of(report);
+    for (size_t i = 0; sets.of[i]; i++)
+        add_table(report, table, sets.of[i], out);
 }
 
 static void add_plots(const struct report *report, struct buf *out)
@@ -214,13 +237,10 @@ static void add_notes(const struct report *report, struct buf *out)
 {
     CLEANUP(text_list_clear) struct text_list notes = {0};
     figure_notes(report, &notes);
-    buf_add_text(out, "<ul>\n");
-    VEC_FOREACH (note, &notes) {
-        buf_add_text(out, "<li>");
-        html_add_text(out, *note);
-        buf_add_text(out, "</li>\n");
-    }
-    buf_add_text(out, "</ul>\n");
+    if (!notes.count)
+        return;
+    buf_add_text(out, "<h3>Notes</h3>\n");
+    add_list(&notes, out);
 }
 
 void report_write_page(const struct report *report, struct buf *out)
@@ -229,12 +249,17 @@ void report_write_page(const struct report *report, struct buf *out)
                "%s%s<h1>gputide %s</h1>\n<p class=\"soft\"><time>%s</time> to <time>%s UTC</time>. "
                "%s A dash is a figure "
                "that is not known.</p>\n",
-               head, style, report->replayed ? "replay" : "report", report_time(report->since).text,
+               head, style, report->results ? "replay" : "report", report_time(report->since).text,
                report_time(report->until).text,
-               report->replayed ? "Every figure is modelled."
-                                : "Figures with a * are modelled, and the others measured.");
+               report->results ? "Every figure is modelled."
+                               : "Figures with a * are modelled, and the others measured.");
+    if (json_text_at(report->results, "label")) {
+        buf_add_text(out, "<p class=\"soft\">");
+        html_add_text(out, json_text_at(report->results, "label"));
+        buf_add_text(out, "</p>\n");
+    }
     for (const struct report_row *row = report->totals.rows; row; row = row->hh.next)
-        add_cards(report, row, out);
+        add_summary(report, row, out);
     if (!report->totals.rows)
         buf_add_text(out, "<p>There is no job in that time.</p>\n");
     add_notes(report, out);

@@ -136,12 +136,13 @@ static void add_panels(const struct plot *plot)
     buf_add_text(plot->out, "</svg>\n");
 
     double size = fmax(fmax(highest(plot, SERIES_SIZE), highest(plot, SERIES_FIXED_SIZE)),
-                       highest(plot, SERIES_RUNNING));
+                       fmax(highest(plot, SERIES_RUNNING), highest(plot, SERIES_MODELLED_SIZE)));
     top = 2 * ceil(scale_for(size) / 2);
     open_panel(plot, 1, "Size, in workers", top);
     add_path(plot, SERIES_RUNNING, top, "running", true);
     add_path(plot, SERIES_FIXED_SIZE, top, "fixed", false);
     add_path(plot, SERIES_SIZE, top, "size", false);
+    add_path(plot, SERIES_MODELLED_SIZE, top, "would", false);
     buf_add_text(plot->out, "</svg>\n");
 
     open_panel(plot, 2, "GPU use, %", isnan(highest(plot, SERIES_UTIL)) ? NAN : 100);

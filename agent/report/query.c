@@ -18,6 +18,9 @@ static bool read_word(struct report_split *by, const char *word)
         return by->job = by->policy = true;
     if (text_equal_nocase(word, "policy"))
         return by->policy = true;
+    /* A rule's name is its policy's own. */
+    if (text_equal_nocase(word, "rule"))
+        return by->rule = by->policy = true;
     for (enum period period = PERIOD_DAY; period <= PERIOD_MONTH && !by->period; period++)
         if (text_equal_nocase(word, period_word(period))) {
             by->period = period;
@@ -61,15 +64,17 @@ bool report_query_read(struct report_query *query, report_option *option, const 
 
     const char *by = option(context, "by");
     return read_split(&query->by, by ? by : "job") ||
-           error_set(error, ERROR_INVALID,
-                     "%sby is \"%.100s\"; give job, policy, day, week or month, or one period with "
-                     "job or policy, such as policy,month",
-                     prefix, by);
+           error_set(
+               error, ERROR_INVALID,
+               "%sby is \"%.100s\"; give job, policy, rule, day, week or month, or one period with "
+               "the others, such as policy,month",
+               prefix, by);
 }
 
 void report_query_clear(struct report_query *query)
 {
     free(query->job);
     free(query->policy);
+    text_list_clear(&query->policies);
     *query = (struct report_query){0};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/text.h"
 
 enum period {
     PERIOD_NONE,
@@ -11,14 +12,15 @@ enum period {
 };
 
 struct report_split {
-    bool job, policy;
+    bool job, policy, rule;
     enum period period;
 };
 
 struct report_query {
     msec since, until; /* `until` is 0 for now */
     struct report_split by;
-    char *job, *policy; /* NULL for all */
+    char *job, *policy;        /* NULL for all */
+    struct text_list policies; /* like `policy`, for several; empty for all */
     bool as_page;
 };
 

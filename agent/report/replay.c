@@ -49,18 +49,6 @@ static void mark_tick(struct timeline *timeline, const struct replay_tick *tick)
     }
 }
 
-/* An instance is a whole node here. What spot could not have supplied is not released. */
-static void count_released(struct slice *slice, const struct replay_run *run)
-{
-    int pool = replay_cheapest(run, true, slice->fixed_size);
-    if (pool < 0 || slice->size >= slice->fixed_size)
-        return;
-    double *sums = slice->sums;
-    sums[TALLY_FREED_NODE_HOURS] = (slice->fixed_size - slice->size) * sums[TALLY_HOURS];
-    sums[TALLY_FREED_GPU_HOURS] = sums[TALLY_FREED_NODE_HOURS] * replay_gpus(run, pool);
-    sums[TALLY_RELEASED_GPU_HOURS] = sums[TALLY_FREED_GPU_HOURS];
-}
-
 static void on_policy_tick(void *context, const struct replay_tick *tick)
 {
     struct drawing *drawing = context;
@@ -72,8 +60,7 @@ static void on_policy_tick(void *context, const struct replay_tick *tick)
     sums[TALLY_WORKER_HOURS] = run->held.size * hours;
     sums[TALLY_GPU_HOURS] = run->result.gpu_hours - subject->before.gpu_hours;
     sums[TALLY_SPEND] = sums[TALLY_COSTED_SPEND] = tick->cost;
-    sums[TALLY_SAVING] = sums[TALLY_FREED_SAVING] = -tick->cost;
-    sums[TALLY_WORK] = sums[TALLY_COSTED_WORK] = tick->work_hours;
+    sums[TALLY_WORK] = sums[TALLY_COSTED_WORK] = tick->useful_work;
     sums[TALLY_RESIZES] = run->result.resizes - subject->before.resizes;
     sums[TALLY_MODELLED_LOST_HOURS] = ledger_hours(run->result.stalled - subject->before.stalled);
     sums[TALLY_PRICE] = tick->price * hours;
@@ -82,24 +69,12 @@ static void on_policy_tick(void *context, const struct replay_tick *tick)
         sums[TALLY_UTIL_GPU_HOURS] = sums[TALLY_GPU_HOURS];
         sums[TALLY_UTIL] = tick->util * sums[TALLY_GPU_HOURS];
     }
-    count_released(&slice, run);
     subject->before = run->result;
     report_add(drawing->report, &slice);
     if (!subject->timeline)
         return;
     timeline_add(subject->timeline, &slice, drawing->report->since, drawing->report->until);
     mark_tick(subject->timeline, tick);
-}
-
-static void on_fixed_tick(void *context, const struct replay_tick *tick)
-{
-    struct drawing *drawing = context;
-    struct slice slice = slice_of(drawing, tick);
-    double *sums = slice.sums;
-    sums[TALLY_FIXED_SPEND] = sums[TALLY_FIXED_WORK_SPEND] = tick->cost;
-    sums[TALLY_SAVING] = sums[TALLY_FREED_SAVING] = tick->cost;
-    sums[TALLY_FIXED_WORK] = tick->work_hours;
-    report_add(drawing->report, &slice);
 }
 
 static void on_progress(void *context, double share)
@@ -132,43 +107,22 @@ static void choose_plotted(struct drawing *drawing, const json_t *jobs)
     }
 }
 
-static void note_outcome(struct drawing *drawing, const char *run,
-                         const struct replay_result *results)
-{
-    double work = 0;
-    int missed = 0;
-    for (size_t i = 0; i < drawing->scenario->scenario_jobs.count; i++) {
-        work += results[i].work_hours;
-        missed += results[i].missed_deadline;
-    }
-    AUTO_FREE char *note = xasprintf("%s did %.1f hours of work, and missed %d deadline%s.", run,
-                                     work, missed, text_plural(missed));
-    text_list_add(&drawing->report->notes, note);
-}
-
-void report_replay(struct report *report, const struct scenario *scenario, const json_t *jobs,
+void report_replay(struct report *report, const struct scenario *scenario, json_t *summed,
                    struct replay_progress *progress)
 {
     AUTO_FREE struct subject *subjects = xcalloc(scenario->scenario_jobs.count, sizeof *subjects);
     AUTO_FREE struct replay_result *results =
         xcalloc(scenario->scenario_jobs.count, sizeof *results);
     struct drawing drawing = {report, scenario, progress, subjects, scenario->start};
-    *report = (struct report){.since = scenario->start, .until = INT64_MAX, .replayed = true};
+    *report = (struct report){
+        .since = scenario->start, .until = INT64_MAX, .results = json_incref(summed)};
     report_add_page_tables(report, (struct report_split){0});
-    choose_plotted(&drawing, jobs);
-    if (scenario->settings->label)
-        text_list_add(&report->notes, scenario->settings->label);
+    choose_plotted(&drawing, json_at(summed, "jobs"));
 
     progress->stage = "the page";
     replay_simulate(scenario, &replay_policy_driver, NULL,
                     &(struct replay_watcher){on_policy_tick, on_progress, &drawing}, results);
-    note_outcome(&drawing, "The policy", results);
-    replay_run_baseline(scenario, replay_baseline_named(FIXED_ON_SPOT),
-                        &(struct replay_watcher){on_fixed_tick, on_progress, &drawing}, results);
-    note_outcome(&drawing, "Fixed size on spot", results);
-    text_list_add(
-        &report->notes,
-        "Work is in hours at size 1. Each instance is a whole node, billed only while it is held.");
+    text_list_add(&report->notes, "Work is in hours at size 1, and leaves out idle time.");
     replay_progress_end(progress);
     report->until = drawing.ended;
     report_sort(report);

@@ -6,8 +6,8 @@
 #include "agent/report/report.h"
 
 /*
- * Runs the policies, then the same jobs at fixed size on spot, into a zeroed report. `jobs` has
- * each job's "cost" from an earlier run, which picks those that are plotted.
+ * Runs the policies again, into a zeroed report. `summed` is what replay_results() gave, with the
+ * baselines FIXED_ON_SPOT and FIXED_ON_DEMAND.
  */
-void report_replay(struct report *report, const struct scenario *scenario, const json_t *jobs,
+void report_replay(struct report *report, const struct scenario *scenario, json_t *summed,
                    struct replay_progress *progress);

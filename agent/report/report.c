@@ -14,6 +14,8 @@ void report_add_page_tables(struct report *report, struct report_split by)
 {
     report_add_table(report, (struct report_split){.job = true, .policy = true});
     report_add_table(report, (struct report_split){.policy = true});
+    if (!report->results)
+        report_add_table(report, (struct report_split){.policy = true, .rule = true});
     report_add_table(report, (struct report_split){.period = by.period ? by.period : PERIOD_DAY});
 }
 
@@ -37,6 +39,11 @@ struct short_text report_period_name(enum period period, msec start)
     return name;
 }
 
+const char *report_rule_name(const struct report_row *row)
+{
+    return *row->rule ? row->rule : "(not resized)";
+}
+
 struct short_text report_time(msec moment)
 {
     struct short_text text = time_format(moment);
@@ -50,7 +57,7 @@ static struct report_row *row_for(struct report_table *table, const struct slice
 {
     msec period = period_start(table->by.period, moment);
     const char *texts[] = {table->by.job ? slice->job : "", table->by.policy ? slice->policy : "",
-                           slice->currency};
+                           table->by.rule && slice->rule ? slice->rule : "", slice->currency};
     size_t places[COUNT_OF(texts)];
     AUTO_BUF key = BUF(SIZE_MAX / 2);
     buf_add(&key, &period, sizeof period);
@@ -67,7 +74,8 @@ static struct report_row *row_for(struct report_table *table, const struct slice
     memcpy(row->key, key.data, key.size);
     row->job = row->key + places[0];
     row->policy = row->key + places[1];
-    row->currency = row->key + places[2];
+    row->rule = row->key + places[2];
+    row->currency = row->key + places[3];
     row->period = period;
     row->dry_run = slice->dry_run;
     HASH_ADD_KEYPTR(hh, table->rows, row->key, key.size, row);
@@ -85,7 +93,7 @@ static void add_share(struct report *report, struct report_table *table, const s
     msec whole = slice->end - slice->start;
     double share = whole ? (double)(part.end - part.start) / (double)whole : 1;
     for (int i = 0; i < TALLY_COUNT; i++) {
-        bool at_start = i == TALLY_RESIZES || i == TALLY_DRY_RESIZES;
+        bool at_start = i == TALLY_RESIZES || i == TALLY_DRY_RESIZES || i == TALLY_DRY_RESTARTS;
         row->sums[i] += slice->sums[i] * (at_start ? part.start == slice->start : share);
     }
 }
@@ -101,7 +109,8 @@ void report_add(struct report *report, const struct slice *slice)
         part.end = time_earliest(end, period_start(PERIOD_DAY, part.start) + DAY);
         add_share(report, &report->totals, slice, part);
         VEC_FOREACH (table, &report->tables)
-            add_share(report, table, slice, part);
+            if (*slice->job || !(table->by.job || table->by.policy))
+                add_share(report, table, slice, part);
         part.start = part.end;
     } while (part.start < end);
 }
@@ -116,7 +125,9 @@ static int in_order(const struct report_row *a, const struct report_row *b)
     for (size_t i = 0; i < COUNT_OF(weights); i++)
         if (a->sums[weights[i]] != b->sums[weights[i]])
             return a->sums[weights[i]] > b->sums[weights[i]] ? -1 : 1;
-    return strcmp(a->job, b->job) ? strcmp(a->job, b->job) : strcmp(a->policy, b->policy);
+    if (strcmp(a->job, b->job))
+        return strcmp(a->job, b->job);
+    return strcmp(a->policy, b->policy) ? strcmp(a->policy, b->policy) : strcmp(a->rule, b->rule);
 }
 
 static void sort_table(struct report_table *table)
@@ -155,4 +166,5 @@ void report_clear(struct report *report)
     VEC_CLEAR(&report->timelines);
     VEC_CLEAR(&report->unobserved);
     text_list_clear(&report->notes);
+    json_decref(report->results);
 }

@@ -17,8 +17,9 @@ enum {
 
 /* Currencies and dry runs always have rows of their own. */
 struct report_row {
-    const char *job, *policy, *currency; /* the first two are "" unless it is split by them */
-    msec period;                         /* its start, or 0 */
+    const char *job, *policy, *rule,
+        *currency; /* the first three are "" unless it is split by them */
+    msec period;   /* its start, or 0 */
     bool dry_run;
     double sums[TALLY_COUNT];
     UT_hash_handle hh;
@@ -36,7 +37,7 @@ struct span {
 
 struct report {
     msec since, until;
-    bool replayed;               /* every figure is modelled */
+    json_t *results;             /* of a replay, in which every figure is modelled; else NULL */
     struct text_list notes;      /* sentences for the reader */
     VEC(struct span) unobserved; /* when the service was down, or could not see the cluster */
     struct report_table totals;
@@ -50,15 +51,19 @@ struct report {
 
 /* Before any slice is added. */
 void report_add_table(struct report *report, struct report_split by);
-/* The three tables of a page: by job, by policy, and by the period that `by` names or by day. */
+/* The tables of a page: by job, by policy, by rule unless it is a replay, and by the period that
+ * `by` names or by day. */
 void report_add_page_tables(struct report *report, struct report_split by);
-/* Adds the share of it that lies between `since` and `until`, period by period. */
+/* Adds the share of it that lies between `since` and `until`, period by period. The
+ * bill of the nodes goes only into tables that are split by nothing but time. */
 void report_add(struct report *report, const struct slice *slice);
 /* Puts the rows in order: by period, then by spend. */
 void report_sort(struct report *report);
 bool report_has_several_currencies(const struct report *report);
 void report_clear(struct report *report);
 
+/* For people: the rule of a row that is split by rule. */
+const char *report_rule_name(const struct report_row *row);
 /* "2027-03-01", or for a month "2027-03". */
 struct short_text report_period_name(enum period period, msec start);
 /* For people, in UTC: "2027-03-01 18:00". */

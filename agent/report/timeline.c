@@ -43,9 +43,9 @@ void timeline_add(struct timeline *timeline, const struct slice *slice, msec sin
         .size = slice->size,
         .unobserved = sums[TALLY_UNOBSERVED_HOURS] > 0,
         .sums = {comparable ? sums[TALLY_PRICE] : 0, slice->size * hours, slice->fixed_size * hours,
-                 sums[TALLY_WORKER_HOURS], sums[TALLY_UTIL]},
+                 sums[TALLY_WORKER_HOURS], sums[TALLY_UTIL], sums[TALLY_DRY_WORKER_HOURS]},
         .weights = {comparable ? sums[TALLY_PRICE_HOURS] : 0, hours, hours, hours,
-                    sums[TALLY_UTIL_GPU_HOURS]},
+                    sums[TALLY_UTIL_GPU_HOURS], sums[TALLY_DRY_HOURS]},
     };
     if (stretch.end <= stretch.start)
         return;

@@ -10,6 +10,7 @@ enum series {
     SERIES_FIXED_SIZE,
     SERIES_RUNNING,
     SERIES_UTIL,
+    SERIES_MODELLED_SIZE,
     SERIES_COUNT,
 };
 

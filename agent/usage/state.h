@@ -3,6 +3,7 @@
 
 #include "agent/core/agent.h"
 #include "agent/usage/settings.h"
+#include "agent/usage/usage.h"
 #include "signals/gpu.h"
 #include "signals/gpu_feed.h"
 
@@ -18,7 +19,8 @@ struct job_usage {
     bool is_updated; /* under the present configuration */
     struct gpu_usage gpus;
     bool new_workers_idle;
-    msec working_since; /* of its longest-running GPU worker; 0 if none runs */
+    enum activity activity; /* as last known */
+    msec working_since;     /* of its longest-running GPU worker; 0 if none runs */
     struct join_watch join;
 
     struct subject subject;

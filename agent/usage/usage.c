@@ -146,6 +146,9 @@ static void update_gpus(struct usage *usage, struct job *job, const struct evalu
         return;
     }
     gpu_usage_take(&state->gpus, &view);
+    if (state->gpus.util.known)
+        state->activity =
+            state->gpus.util.value < view.settings->idle_below ? ACTIVITY_IDLE : ACTIVITY_BUSY;
     if (state->gpus.expires)
         job_wake_at(job, state->gpus.expires);
     state->new_workers_idle =
@@ -178,6 +181,16 @@ static void observe(void *self, const struct job *job, struct evaluation *evalua
     facts[FACT_GPU_MEMORY] = state->gpus.memory;
     evaluation->situation.new_workers_idle = state->new_workers_idle;
     usage_observe_queries(usage, job, evaluation);
+}
+
+enum activity usage_activity(const struct job *job, const struct evaluation *evaluation)
+{
+    const struct usage *usage = job->agent->modules[MODULE_USAGE];
+    const struct job_usage *state = *usage_slot(job);
+    const struct gpu_settings *settings = &usage->gpus.settings;
+    bool is_current = evaluation->facts.of[FACT_GPU_UTIL].known ||
+                      evaluation->now < evaluation->warm_at + settings->stale_after;
+    return state && is_current ? state->activity : ACTIVITY_UNKNOWN;
 }
 
 static void forget(void *self, struct job *job, bool deleted)

@@ -12,6 +12,7 @@
 #include "providers/metrics/provider.h"
 
 struct agent;
+struct evaluation;
 struct job;
 
 /*
@@ -21,6 +22,15 @@ struct job;
  */
 void usage_inject_provider(struct agent *agent, const struct gpu_provider *provider, void *self,
                            msec poll);
+
+enum activity {
+    ACTIVITY_UNKNOWN,
+    ACTIVITY_IDLE, /* gpu.util is under `idle_below` */
+    ACTIVITY_BUSY,
+};
+
+/* While a job warms up, and until its first readings after that, it counts as it did before. */
+enum activity usage_activity(const struct job *job, const struct evaluation *evaluation);
 
 struct job_progress {
     struct fact rate; /* job.rate: progress per second at the present size, after the warm-up */

@@ -101,7 +101,12 @@ TEST(recording, gives_the_live_decisions_and_tries_other_rules)
 TEST(recording, covers_a_dry_run)
 {
     const char *state_dir = test_scratch_path("dry-recording");
-    check_exact(state_dir, record(state_dir, "dry-run"));
+    int logged = record(state_dir, "dry-run");
+    AUTO_JSON *report = replay(state_dir, RULES("15m"));
+    CHECK_INT(json_int_at(report, "differences", -1), 0);
+    CHECK_INT(json_int_at(report, "live.resizes", 0), logged);
+    CHECK(json_int_at(report, "resizes", 0) > logged);
+    CHECK(json_real_at(report, "cost", 0) < json_real_at(report, "live.cost", 0));
 }
 
 /* What `gputide replay --recorded` prints. The caller frees it. */

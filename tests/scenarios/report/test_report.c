@@ -1,9 +1,8 @@
 /* The ledger of the real agent on the simulator, against figures worked out on paper. */
 #include "agent/core/log_entry.h"
-#include "agent/history/ledger.h"
 #include "agent/report/formats.h"
 #include "agent/report/load.h"
-#include "tests/scenarios/rig/rig.h"
+#include "tests/scenarios/report/reading.h"
 #include "tests/unit/test.h"
 
 #define SCENE CLEANUP(scene_clear) struct scene
@@ -54,34 +53,10 @@ static void run_to(struct scene *scene, double hour)
     sim_run(scene->rig.sim, RIG_MONDAY + (msec)(hour * (double)HOUR) - loop_wall(scene->rig.loop));
 }
 
-static void load(struct scene *scene, struct report_query query, struct report *report)
-{
-    CLEANUP(ledger_tail_clear) struct ledger_tail tail = {0};
-    struct error error = {0};
-    if (scene->rig.host.agent)
-        ledger_take_tail(scene->rig.host.agent, &tail);
-    AUTO_JSON *open = ledger_tail_to_json(&tail);
-    struct report_source source = {
-        .state_dir = scene->rig.host.state_dir, .now = loop_wall(scene->rig.loop), .tail = open};
-    /* The journal then has slices that the tail has too. */
-    if (scene->rig.host.agent)
-        sim_run(scene->rig.sim, 6 * MINUTE);
-    query.since = time_latest(query.since, RIG_MONDAY - DAY);
-    report_load(report, &query, &source, &error);
-    CHECK_STR(error.text, "");
-}
-
 static const json_t *rows_of(struct scene *scene, struct report_query query)
 {
-    AUTO_REPORT report = {0};
-    load(scene, query, &report);
     json_decref(scene->report);
-    AUTO_FREE char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-    report_print_json(&report, out);
-    fclose(out);
-    scene->report = json_parse(text, size, NULL);
+    scene->report = rig_report(&scene->rig, query);
     return json_at(scene->report, "rows");
 }
 
@@ -91,8 +66,6 @@ static const json_t *only_row(struct scene *scene)
     CHECK_INT((int64_t)json_array_size(rows), 1);
     return json_array_get(rows, 0);
 }
-
-#define CHECK_FIGURE(row, name, want, slack) CHECK_NEAR(json_real_at(row, name, -1e9), want, slack)
 
 static void remove_empty_nodes(struct scene *scene, int count)
 {
@@ -165,7 +138,7 @@ TEST(report, a_day_adds_up)
 
     AUTO_REPORT report = {0};
     AUTO_BUF page = BUF(LARGEST_PAGE);
-    load(&scene, (struct report_query){.as_page = true}, &report);
+    rig_load_report(&scene.rig, (struct report_query){.as_page = true}, &report);
     report_write_page(&report, &page);
     CHECK_HAS(buf_text(&page), "Unobserved from 2027-03-01 08:00 to 2027-03-01 10:00");
     CHECK_HAS(buf_text(&page), "<b>8 → 2</b>");
@@ -240,7 +213,7 @@ TEST(report, an_api_outage_is_unobserved_and_a_price_outage_unpriced)
                  0.001);
 }
 
-TEST(report, a_dry_run_is_marked_and_saves_nothing)
+TEST(report, a_dry_run_is_marked_and_saves_nothing_yet)
 {
     SCENE scene;
     scene_open(&scene, 8);
@@ -293,6 +266,49 @@ TEST(report, on_demand_workers_cost_more_than_the_fixed_size)
     CHECK_FIGURE(row, "spend", 2 * (0.5 + 0.5 + 1), 0.01);
     CHECK_FIGURE(row, "on_demand_spend", 2, 0.01);
     CHECK_FIGURE(row, "modelled_saving", -1, 0.01);
+}
+
+/* The job shrinks to two at about 01:00, and leaves two nodes. */
+static void shrink_and_leave_two(struct scene *scene)
+{
+    scene_open(scene, 4);
+    struct sim_job *job = sim_add_job(scene->rig.sim, "bert", "team=research", 4);
+    start_agent(scene, "enforce");
+    run_to(scene, 1);
+    job->util = 1;
+    run_to(scene, 2);
+    CHECK_INT(job->size, 2);
+}
+
+TEST(report, a_node_that_another_workload_had_to_leave_was_not_freed)
+{
+    SCENE scene;
+    shrink_and_leave_two(&scene);
+    struct sim_job *other = sim_add_job(scene.rig.sim, "other", "team=other", 1);
+    run_to(&scene, 3);
+    sim_drain(scene.rig.sim, sim_worker(scene.rig.sim, other, 0)->node, MINUTE);
+    remove_empty_nodes(&scene, 1);
+    run_to(&scene, 3.5);
+    rig_add_nodes(&scene.rig, 1, true);
+    run_to(&scene, 4);
+    start_agent(&scene, "enforce");
+    run_to(&scene, 5);
+    CHECK_FIGURE(only_row(&scene), "freed_node_hours", 2, 0.05);
+}
+
+TEST(report, an_empty_node_that_was_replaced_was_not_freed_and_is_still_paid_for)
+{
+    SCENE scene;
+    shrink_and_leave_two(&scene);
+    remove_empty_nodes(&scene, 2);
+    run_to(&scene, 2.02);
+    rig_add_nodes(&scene.rig, 1, true);
+    run_to(&scene, 4);
+    CHECK_FIGURE(only_row(&scene), "freed_node_hours", 2, 0.05);
+    const json_t *total = json_array_get(json_at(scene.report, "totals"), 0);
+    double bill = 0.5 * (4 * 2 + 3 * 2 - 0.02);
+    CHECK_FIGURE(total, "node_spend", bill, 0.01);
+    CHECK_FIGURE(total, "node_empty_spend", bill - json_real_at(total, "spend", 0), 0.01);
 }
 
 TEST(report, a_job_that_has_gone_is_not_unobserved)

@@ -127,6 +127,7 @@ def test_a_replay_makes_the_same_page(agent):
     """)
     assert agent.json("replay", "day.conf", "--html", "replay.html")["cost"] == 14
     text = read_page((agent.folder / "replay.html").read_text())
-    for expected in (MARKUP, "Spend, modelled14.00", "Saving, modelled18.00", "4 → 1"):
+    for expected in (MARKUP, "The policy paid 14.00", "Fixed size on spot32.00",
+                     "not like for like: it did 16.0 hours", "4 → 1"):
         assert expected in text
     assert "cannot write" in agent.cli("replay", "day.conf", "--html", "no/such", status=1).stderr

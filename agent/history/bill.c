@@ -1,0 +1,451 @@
+#include "agent/history/bill.h"
+
+#include "agent/core/agent.h"
+#include "agent/history/dry_run.h"
+#include "agent/prices/prices.h"
+#include "providers/kube/cluster.h"
+
+#include <math.h>
+#include <string.h>
+
+#define BILL_SPACE "bill"
+#define PLACEHOLDER_LABEL "gputide/placeholder"
+
+static const msec sweep_period = MINUTE;
+/* A longer span without a sweep means that the process stood still, and saw nothing. */
+static const msec longest_span = 3 * MINUTE;
+/* A node that comes this soon after another has gone may be its replacement. */
+static const msec replaced_within = 15 * MINUTE;
+/* A node that is first used later than this was not bought for that worker. */
+static const msec longest_boot = 30 * MINUTE;
+
+enum {
+    NODE_TALLIES = TALLY_RATES - TALLY_NODE_HOURS
+};
+
+struct billed_node {
+    char *name;
+    char instance_type[sizeof(((struct pool *)0)->instance_type)];
+    struct tenancy *tenancies;
+    double price; /* per hour; 0 if it is not known */
+    double rates[NODE_TALLIES];
+    msec summed;
+
+    msec joined;        /* 0 if that was not seen */
+    msec empty_since;   /* 0 unless the jobs have left it empty */
+    msec foreign_since; /* 0 unless only other workloads use it */
+    msec gone_at;
+    msec would_go_at; /* 0 unless the modelled jobs would have emptied it */
+    bool used, is_foreign, displaced;
+    double unclaimed; /* its cost before any worker had run on its instance type */
+    char *successor;
+    UT_hash_handle hh;
+};
+
+/* As seen in this cluster; 0 until then. */
+struct delays {
+    msec boot;    /* from a node's joining to its first worker */
+    msec removal; /* from its last pod's end until it has gone */
+};
+
+struct bill {
+    struct agent *agent;
+    double *sums;
+    bool is_open;
+    struct billed_node *nodes;
+    struct text_list instance_types; /* that workers have run on */
+    struct delays delays;
+    struct timer sweep;
+};
+
+static const struct field delay_fields[] = {
+    {"boot", FIELD(struct delays, boot, INT)},
+    {"removal", FIELD(struct delays, removal, INT)},
+    {0},
+};
+
+static void learn(struct bill *bill, msec *delay, msec seen)
+{
+    *delay = time_latest(*delay ? (3 * *delay + seen) / 4 : seen, 1);
+    AUTO_JSON *value = codec_write(delay_fields, &bill->delays, SAME_CLOCK);
+    journal_put(bill->agent->journal, BILL_SPACE, "delays", value);
+}
+
+/* Until one has been seen to go: the defaults of Karpenter and of the Cluster Autoscaler. */
+static msec removal_delay(const struct bill *bill, const struct kube_node *node)
+{
+    return bill->delays.removal                                      ? bill->delays.removal
+           : labels_get(node->shape.labels, "karpenter.sh/nodepool") ? 30 * SECOND
+                                                                     : 10 * MINUTE;
+}
+
+static struct billed_node *find(const struct bill *bill, const char *name)
+{
+    struct billed_node *node = NULL;
+    if (name)
+        HASH_FIND_STR(bill->nodes, name, node);
+    return node;
+}
+
+static struct billed_node *entry_for(struct bill *bill, const char *name)
+{
+    struct billed_node *node = find(bill, name);
+    if (!node) {
+        node = NEW(struct billed_node);
+        node->name = xstrdup(name);
+        node->summed = agent_now(bill->agent);
+        HASH_ADD_KEYPTR(hh, bill->nodes, node->name, strlen(node->name), node);
+    }
+    return node;
+}
+
+static void forget_node(struct bill *bill, struct billed_node *node)
+{
+    HASH_DEL(bill->nodes, node);
+    free(node->name);
+    free(node->successor);
+    free(node);
+}
+
+static double workers_share(const struct billed_node *node)
+{
+    double share = 0;
+    for (const struct tenancy *tenancy = node->tenancies; tenancy; tenancy = tenancy->next)
+        share += tenancy->share;
+    return share;
+}
+
+static void credit_tenants(const struct billed_node *node, double amount)
+{
+    double whole = workers_share(node);
+    for (struct tenancy *tenancy = node->tenancies; tenancy && whole > 0; tenancy = tenancy->next)
+        tenancy->tenant->sums[TALLY_DRY_NODE_SAVING] += amount * tenancy->share / whole;
+}
+
+static void accrue(struct bill *bill, struct billed_node *node)
+{
+    msec now = agent_now(bill->agent), since = node->summed;
+    node->summed = now;
+    if (!bill->is_open || node->gone_at || now <= since || now - since > longest_span)
+        return;
+    double hours = ledger_hours(now - since);
+    for (int i = 0; i < NODE_TALLIES; i++)
+        bill->sums[TALLY_NODE_HOURS + i] += node->rates[i] * hours;
+    if (!node->rates[0] && !node->used && node->joined && now - node->joined < longest_boot)
+        node->unclaimed += node->price * hours;
+    if (node->would_go_at && now > node->would_go_at)
+        credit_tenants(node,
+                       node->price * ledger_hours(now - time_latest(since, node->would_go_at)));
+}
+
+/* Shares of a node. On one that has GPUs, only the pods that take some are counted. */
+struct occupancy {
+    double all, staying, placeholders;
+    bool must_move; /* a pod that is staying is no longer welcome */
+};
+
+static struct occupancy occupancy_of(const struct kube_node *node)
+{
+    struct occupancy occupancy = {0};
+    VEC_FOREACH (slot, &node->pods) {
+        const struct kube_pod *pod = *slot;
+        if (node->shape.gpus && pod->shape->gpus.presence == GPUS_NONE)
+            continue;
+        double share = node_share(pod->shape, &node->shape);
+        /* GPUs that cannot be counted may be all that it has. */
+        share = isnan(share) ? node->shape.gpus > 0 : share;
+        if (labels_get(pod->labels, PLACEHOLDER_LABEL)) {
+            occupancy.placeholders += share;
+            continue;
+        }
+        occupancy.all += share;
+        if (!pod->deleting) {
+            occupancy.staying += share;
+            occupancy.must_move |= node->deleting || placement_obstacle(pod->shape, &node->shape);
+        }
+    }
+    return occupancy;
+}
+
+static void follow_model(struct bill *bill, struct billed_node *node, const struct kube_node *real,
+                         bool is_shared)
+{
+    msec emptied = 0, now = agent_now(bill->agent);
+    bool stays = is_shared || !node->tenancies;
+    for (const struct tenancy *tenancy = node->tenancies; tenancy; tenancy = tenancy->next) {
+        stays |= !tenancy->released;
+        emptied = time_latest(emptied, tenancy->released);
+    }
+    if (stays && node->would_go_at && node->would_go_at < now)
+        credit_tenants(node, -node->price * ledger_hours(bill->delays.boot));
+    if (stays)
+        node->would_go_at = 0;
+    else if (!node->would_go_at)
+        node->would_go_at = emptied + removal_delay(bill, real);
+}
+
+static void note_first_use(struct bill *bill, struct billed_node *node, bool by_jobs, msec now)
+{
+    node->used = true;
+    if (!by_jobs)
+        return;
+    bill->sums[TALLY_NODE_SPEND] += node->unclaimed;
+    bill->sums[TALLY_BOOTING_SPEND] += node->unclaimed;
+    node->unclaimed = 0;
+    if (node->joined && now - node->joined < longest_boot)
+        learn(bill, &bill->delays.boot, now - node->joined);
+    node->joined = 0;
+}
+
+static void set_rate(struct billed_node *node, enum tally tally, double rate)
+{
+    node->rates[tally - TALLY_NODE_HOURS] = rate;
+}
+
+/* Sets its rates from what it holds now. */
+static void review(struct bill *bill, struct billed_node *node)
+{
+    const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
+    msec now = agent_now(bill->agent);
+    accrue(bill, node);
+    memset(node->rates, 0, sizeof node->rates);
+    if (!real || node->gone_at)
+        return;
+    struct occupancy occupancy = occupancy_of(real);
+    double workers = fmin(workers_share(node), 1);
+    /* The pods of a job that has just been deleted are nobody's. */
+    double others = fmax((node->tenancies ? occupancy.all : occupancy.staying) - workers, 0);
+    others = others < 1e-6 ? 0 : fmin(others, 1 - workers);
+    double placeholders = fmin(occupancy.placeholders, 1 - workers - others);
+    bool by_jobs = node->tenancies || placeholders > 0, is_empty = !by_jobs && others <= 0;
+    if (!is_empty)
+        note_first_use(bill, node, by_jobs, now);
+    node->foreign_since = !by_jobs && !is_empty ? time_earliest(node->foreign_since, now) : 0;
+    /* A new worker looks like another workload's until its job has been evaluated. */
+    if (by_jobs || (node->foreign_since && now - node->foreign_since >= MINUTE))
+        node->is_foreign = !by_jobs;
+    node->empty_since = is_empty && node->used ? time_earliest(node->empty_since, now) : 0;
+    follow_model(bill, node, real, others > 0);
+    if (!by_jobs && (!is_empty || node->is_foreign ||
+                     !text_list_has(&bill->instance_types, node->instance_type)))
+        return;
+
+    bool is_booting = is_empty && !node->used && (!real->shape.ready || !real->shape.gpus);
+    set_rate(node, TALLY_NODE_HOURS, 1);
+    set_rate(node, TALLY_UNPRICED_NODE_HOURS, node->price <= 0);
+    set_rate(node, TALLY_NODE_SPEND, node->price);
+    set_rate(node, TALLY_OTHERS_SPEND, node->price * others);
+    set_rate(node, TALLY_PLACEHOLDER_SPEND, node->price * placeholders);
+    set_rate(node,
+             is_booting ? TALLY_BOOTING_SPEND
+             : is_empty ? TALLY_EMPTY_SPEND
+                        : TALLY_UNUSED_SPEND,
+             node->price * (1 - workers - others - placeholders));
+}
+
+/* True if its price has changed. */
+static bool reprice(struct bill *bill, struct billed_node *node, const struct kube_node *real)
+{
+    struct pool pool = prices_pool_of(bill->agent, &real->shape);
+    double before = node->price;
+    accrue(bill, node);
+    memcpy(node->instance_type, pool.instance_type, sizeof node->instance_type);
+    if (node->tenancies)
+        text_list_add_once(&bill->instance_types, pool.instance_type);
+    /* To ask for a price is to have it fetched from then on. */
+    if (real->shape.gpus || text_list_has(&bill->instance_types, pool.instance_type))
+        node->price = prices_of_share(bill->agent, &pool, 1).hourly;
+    review(bill, node);
+    return node->price != before;
+}
+
+static void sweep(void *context)
+{
+    struct bill *bill = context;
+    msec now = agent_now(bill->agent);
+    struct billed_node *node, *next;
+    HASH_ITER (hh, bill->nodes, node, next) {
+        const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
+        if (real) {
+            node->gone_at = 0;
+            reprice(bill, node, real);
+            continue;
+        }
+        node->gone_at = time_earliest(node->gone_at, now);
+        if (!node->tenancies && now - node->gone_at > 2 * replaced_within)
+            forget_node(bill, node);
+    }
+    timer_start(&bill->sweep, sweep_period);
+}
+
+void bill_settle(struct bill *bill)
+{
+    for (struct billed_node *node = bill->nodes; node; node = node->hh.next)
+        accrue(bill, node);
+}
+
+void bill_open(struct bill *bill)
+{
+    const struct cluster *cluster = bill->agent->cluster;
+    if (!cluster || bill->is_open)
+        return;
+    bill_settle(bill);
+    bill->is_open = true;
+    for (const struct kube_node *node = NULL; (node = cluster_next_node(cluster, node));)
+        entry_for(bill, node->shape.name);
+    sweep(bill);
+}
+
+void bill_close(struct bill *bill)
+{
+    bill_settle(bill);
+    bill->is_open = false;
+    timer_stop(&bill->sweep);
+}
+
+static void note_arrival(struct bill *bill, struct billed_node *node, const struct kube_node *real)
+{
+    node->joined = agent_now(bill->agent);
+    node->gone_at = 0;
+    node->used = node->is_foreign = node->displaced = false;
+    for (struct billed_node *old = bill->nodes; old; old = old->hh.next) {
+        if (old->gone_at && !old->successor && node->joined - old->gone_at <= replaced_within &&
+            text_equal(old->instance_type, real->shape.pool.instance_type)) {
+            old->successor = xstrdup(node->name);
+            return;
+        }
+    }
+}
+
+void bill_note_node(struct bill *bill, const struct kube_node *real, bool gone)
+{
+    if (!bill->is_open)
+        return;
+    msec now = agent_now(bill->agent);
+    struct billed_node *node = find(bill, real->shape.name);
+    if (!gone && (!node || node->gone_at))
+        note_arrival(bill, node = entry_for(bill, real->shape.name), real);
+    if (!node)
+        return;
+    struct occupancy occupancy = occupancy_of(real);
+    if (occupancy.staying > 0)
+        node->displaced = gone || occupancy.must_move;
+    if (!gone) {
+        reprice(bill, node, real);
+        return;
+    }
+    accrue(bill, node);
+    node->gone_at = now;
+    node->would_go_at = 0;
+    if (node->empty_since && !node->displaced && node->rates[0] > 0)
+        learn(bill, &bill->delays.removal, now - node->empty_since);
+}
+
+void bill_note_pod(struct bill *bill, const struct kube_pod *pod)
+{
+    struct billed_node *node = bill->is_open ? find(bill, pod->node_name) : NULL;
+    if (node)
+        review(bill, node);
+}
+
+static void review_tenancies(struct bill *bill, const struct tenancy *tenancies, size_t count)
+{
+    for (size_t i = 0; bill->is_open && i < count; i++) {
+        struct billed_node *node = tenancies[i].node;
+        const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
+        size_t types = bill->instance_types.count;
+        /* The empty nodes hear of a new price, or of a new instance type, from no job. */
+        if (real && (reprice(bill, node, real) || types != bill->instance_types.count))
+            timer_start_by(&bill->sweep, SECOND / 4);
+    }
+}
+
+/* Takes over `fresh`. */
+static void replace_tenancies(struct bill *bill, struct bill_tenant *tenant,
+                              struct bill_tenant *fresh)
+{
+    __typeof__(tenant->tenancies) old = tenant->tenancies;
+    VEC_FOREACH (tenancy, &old) {
+        accrue(bill, tenancy->node);
+        DL_DELETE(tenancy->node->tenancies, tenancy);
+    }
+    tenant->tenancies = fresh->tenancies;
+    tenant->digest = fresh->digest;
+    VEC_FOREACH (tenancy, &tenant->tenancies) {
+        accrue(bill, tenancy->node);
+        DL_APPEND(tenancy->node->tenancies, tenancy);
+    }
+    review_tenancies(bill, tenant->tenancies.items, tenant->tenancies.count);
+    review_tenancies(bill, old.items, old.count);
+    VEC_CLEAR(&old);
+}
+
+void bill_place(struct bill *bill, struct bill_tenant *tenant, const struct job *job, double spend)
+{
+    if (!job->workers.cluster)
+        return;
+    const struct modelled_job *modelled = dry_run_model(job);
+    struct bill_tenant fresh = {.digest = hash_stable(modelled != NULL, &spend, sizeof spend)};
+    if (modelled)
+        fresh.digest =
+            hash_stable(fresh.digest, modelled->model.sizes, sizeof modelled->model.sizes);
+    VEC_FOREACH (replica, &job->workers.replicas)
+        if (replica_holds_node(replica))
+            fresh.digest = hash_stable_text(fresh.digest + (uint64_t)replica->worker.index,
+                                            replica->node->name);
+    if (fresh.digest == tenant->digest)
+        return;
+    int counted[MOST_GROUPS] = {0};
+    VEC_FOREACH (replica, &job->workers.replicas) {
+        if (!replica_holds_node(replica))
+            continue;
+        bool is_released = modelled && dry_run_rank(job, replica, counted) >=
+                                           modelled->model.sizes[replica->group];
+        VEC_PUSH(&fresh.tenancies,
+                 (struct tenancy){.node = entry_for(bill, replica->node->name),
+                                  .tenant = tenant,
+                                  .share = fmax(node_share(replica->shape, replica->node), 0),
+                                  .released = is_released ? modelled->model.state.last_change : 0});
+    }
+    replace_tenancies(bill, tenant, &fresh);
+}
+
+void bill_leave(struct bill *bill, struct bill_tenant *tenant)
+{
+    replace_tenancies(bill, tenant, &(struct bill_tenant){0});
+}
+
+bool bill_was_replaced(const struct bill *bill, const char *name, bool known)
+{
+    const struct billed_node *node = find(bill, name);
+    if (!node)
+        return known;
+    const struct billed_node *successor = find(bill, node->successor);
+    return node->displaced || (successor && !successor->used && !successor->gone_at);
+}
+
+static void load_delays(void *delays, const char *key, const json_t *value)
+{
+    (void)key;
+    codec_read(delay_fields, delays, value, SAME_CLOCK);
+}
+
+struct bill *bill_new(struct agent *agent, double *sums)
+{
+    struct bill *bill = NEW(struct bill);
+    bill->agent = agent;
+    bill->sums = sums;
+    timer_init(&bill->sweep, agent->env.loop, sweep, bill);
+    journal_load(agent->journal, BILL_SPACE, load_delays, &bill->delays);
+    return bill;
+}
+
+void bill_free(struct bill *bill)
+{
+    timer_stop(&bill->sweep);
+    struct billed_node *node, *next;
+    HASH_ITER (hh, bill->nodes, node, next)
+        forget_node(bill, node);
+    text_list_clear(&bill->instance_types);
+    free(bill);
+}
