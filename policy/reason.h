@@ -89,6 +89,7 @@
     X(ANNOTATION_UNUSED, "annotation-unused")                                                      \
     X(RELOADED, "reloaded")                                                                        \
     X(RELOAD_FAILED, "reload-failed")                                                              \
+    X(DIGEST, "digest") \
     X(TEST_ALERT, "test-alert")
 
 enum reason {

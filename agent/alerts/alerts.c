@@ -136,6 +136,14 @@ void alerts_send_event(struct alerts *alerts, json_t *record)
             outbox_add(destination->outbox, record);
 }
 
+void alerts_send_to(struct agent *agent, const char *receiver, json_t *record)
+{
+    const struct alerts *alerts = agent->modules[MODULE_ALERTS];
+    VEC_FOREACH (destination, &alerts->destinations)
+        if (text_equal(receiver_of(destination)->name, receiver))
+            outbox_add(destination->outbox, record);
+}
+
 /* Keeps `status`, repeats and the resolution true, and sends nothing. */
 static void refresh(struct alerts *alerts, struct standing *standing, const struct alert *alert)
 {

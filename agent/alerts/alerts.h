@@ -54,6 +54,8 @@ struct standing *alerts_find(const struct alerts *alerts, const char *key);
 struct standing *alerts_restore(struct alerts *alerts, const char *key, const json_t *stored);
 void alerts_store(struct alerts *alerts, const struct standing *standing);
 void alerts_send_event(struct alerts *alerts, json_t *record);
+/* To that receiver alone, whatever its filters. */
+void alerts_send_to(struct agent *agent, const char *receiver, json_t *record);
 
 /* takeover.c */
 void takeover_start(struct alerts *alerts);

@@ -48,6 +48,7 @@ static enum exit_status replay_scenario(const struct invocation *invocation, str
     if (command_option(invocation, "html")) {
         text_list_add_once(&replay->compared, FIXED_ON_SPOT);
         text_list_add_once(&replay->compared, FIXED_ON_DEMAND);
+        text_list_add_once(&replay->compared, FIXED_WITH_FALLBACK);
     }
     replay->scenario = scenario;
     replay->decisions = decisions;

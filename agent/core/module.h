@@ -59,6 +59,7 @@ struct steps;
     X(RECORDER, recorder_module)                                                                   \
     X(LEDGER, ledger_module)                                                                       \
     X(REPORTS, reports_module)                                                                     \
+    X(DIGEST, digest_module) \
     X(WEB, web_module)                                                                             \
     X(SYSTEMD, systemd_module)
 

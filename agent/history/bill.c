@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define BILL_SPACE "bill"
-#define PLACEHOLDER_LABEL "gputide/placeholder"
+#define PLACEHOLDER_LABEL "gputide/placeholder-for"
 
 static const msec sweep_period = MINUTE;
 /* A longer span without a sweep means that the process stood still, and saw nothing. */

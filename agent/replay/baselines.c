@@ -200,7 +200,7 @@ static const struct replay_driver scoring = {
     .size = sizeof(struct spells *), .choose = choose_by_score, .stop = forget_spells};
 
 const struct replay_baseline replay_baselines[] = {
-    {"fixed-size", &fixed, AT_OWN_SIZE, false},
+    {FIXED_WITH_FALLBACK, &fixed, AT_OWN_SIZE, false},
     {"always-maximum", &fixed, AT_MOST, false},
     {FIXED_ON_SPOT, &spot_only, AT_OWN_SIZE, false},
     {FIXED_ON_DEMAND, &on_demand_only, AT_OWN_SIZE, false},

@@ -3,6 +3,7 @@
 
 #include "agent/replay/sim.h"
 
+#define FIXED_WITH_FALLBACK "fixed-size"
 #define FIXED_ON_SPOT "spot-only"
 #define FIXED_ON_DEMAND "on-demand-only"
 

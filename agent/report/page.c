@@ -81,11 +81,12 @@ static const struct {
     {"<path class=\"size\" d=\"M-11 0H11\"/>", "size asked for"},
     {"<path class=\"running\" d=\"M-11-6H11V6H-11Z\"/>", "workers running"},
     {"<path class=\"fixed\" d=\"M-11 0H11\"/>", "fixed size"},
-    {"<path class=\"would\" d=\"M-11 0H11\"/>", "size had it been enforced"},
     {"<g class=\"mark\"><path d=\"M-6-5-1 4H-11ZM6 5 11-4H1Z\"/></g>", "resize"},
     {"<g class=\"mark rehearsal\"><path d=\"M0 5 5-4H-5Z\"/></g>", "decided, not made"},
     {"<g class=\"mark event\"><path d=\"M0-5 4 0 0 5-4 0Z\"/></g>", "notice or resize by hand"},
     {"<path class=\"blind\" d=\"M-11-6H11V6H-11Z\"/>", "unobserved"},
+    /* Only for a dry run. */
+    {"<path class=\"would\" d=\"M-11 0H11\"/>", "size had it been enforced"},
 };
 
 /* In a replay the heading says it once for all. */
@@ -218,7 +219,10 @@ static void add_tables(const struct report *report, const struct report_table *t
 static void add_plots(const struct report *report, struct buf *out)
 {
     buf_add_text(out, "<h2>Over time</h2>\n<ul class=\"key\">\n");
-    for (size_t i = 0; i < COUNT_OF(key); i++)
+    bool has_dry_run = false;
+    for (const struct report_row *row = report->totals.rows; row; row = row->hh.next)
+        has_dry_run |= row->dry_run;
+    for (size_t i = 0; i < COUNT_OF(key) - !has_dry_run; i++)
         buf_printf(out, "<li><svg viewBox=\"-11 -6 22 12\" aria-hidden=\"true\">%s</svg>%s</li>\n",
                    key[i].drawing, key[i].meaning);
     buf_add_text(out, "</ul>\n");

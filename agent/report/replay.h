@@ -7,7 +7,7 @@
 
 /*
  * Runs the policies again, into a zeroed report. `summed` is what replay_results() gave, with the
- * baselines FIXED_ON_SPOT and FIXED_ON_DEMAND.
+ * three baselines of fixed size.
  */
 void report_replay(struct report *report, const struct scenario *scenario, json_t *summed,
                    struct replay_progress *progress);

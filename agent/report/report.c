@@ -19,7 +19,7 @@ void report_add_page_tables(struct report *report, struct report_split by)
     report_add_table(report, (struct report_split){.period = by.period ? by.period : PERIOD_DAY});
 }
 
-static msec period_start(enum period period, msec moment)
+msec report_period_start(enum period period, msec moment)
 {
     msec day = moment - moment % DAY;
     if (period == PERIOD_WEEK)
@@ -55,7 +55,7 @@ struct short_text report_time(msec moment)
 static struct report_row *row_for(struct report_table *table, const struct slice *slice,
                                   msec moment)
 {
-    msec period = period_start(table->by.period, moment);
+    msec period = report_period_start(table->by.period, moment);
     const char *texts[] = {table->by.job ? slice->job : "", table->by.policy ? slice->policy : "",
                            table->by.rule && slice->rule ? slice->rule : "", slice->currency};
     size_t places[COUNT_OF(texts)];
@@ -106,7 +106,7 @@ void report_add(struct report *report, const struct slice *slice)
     if (part.start >= end && !is_moment)
         return;
     do {
-        part.end = time_earliest(end, period_start(PERIOD_DAY, part.start) + DAY);
+        part.end = time_earliest(end, report_period_start(PERIOD_DAY, part.start) + DAY);
         add_share(report, &report->totals, slice, part);
         VEC_FOREACH (table, &report->tables)
             if (*slice->job || !(table->by.job || table->by.policy))

@@ -64,6 +64,7 @@ void report_clear(struct report *report);
 
 /* For people: the rule of a row that is split by rule. */
 const char *report_rule_name(const struct report_row *row);
+msec report_period_start(enum period period, msec moment);
 /* "2027-03-01", or for a month "2027-03". */
 struct short_text report_period_name(enum period period, msec start);
 /* For people, in UTC: "2027-03-01 18:00". */

@@ -114,7 +114,7 @@ static void name_cheapest(struct summary *summary, const json_t *results, size_t
             cheapest = other;
     }
     if (cheapest)
-        summary_add_cause(summary, "The baseline %s did the same work for less: %s.",
+        summary_add_cause(summary, "The baseline \"%s\" did the same work for less: %s.",
                           cheapest->title, summary_money(cheapest->cost).text);
 }
 
@@ -137,7 +137,8 @@ struct summary summary_of_replay(const json_t *results)
     const json_t *run;
     json_object_foreach (json_at(results, "baselines"), name, run)
         if (!text_equal(name, FIXED_ON_DEMAND) && !text_equal(name, FIXED_ON_SPOT))
-            add_baseline(&summary, results, name, name);
+            add_baseline(&summary, results, name,
+ text_equal(name, FIXED_WITH_FALLBACK) ? "Spot, else on demand" : name);
     explain_cost(&summary, results);
     name_cheapest(&summary, results, others);
     return summary;

@@ -13,6 +13,7 @@ extern const struct webhook_format json_webhook, slack_webhook, teams_webhook, d
 #define RECEIVER_GROUP_WAIT(duration)                                                              \
     SETTING(struct receiver, group_wait, DURATION), .fallback = (duration), .most = HOUR
 #define RECEIVER_SEND_RESOLVED SETTING(struct receiver, send_resolved, BOOL), .fallback = "true"
+#define RECEIVER_DIGEST SETTING(struct receiver, digest, WORD), .words = webhook_digests, .fallback = "none"
 
 /* The keys of a chat that takes nothing but a secret URL. */
 extern const struct setting webhook_chat_settings[];

@@ -74,6 +74,7 @@ static const struct setting settings[] = {
     {SETTING(struct receiver, old_secret, SECRET)},
     {RECEIVER_SEVERITY("info")},
     {RECEIVER_SEND_RESOLVED},
+    {RECEIVER_DIGEST},
     {0},
 };
 

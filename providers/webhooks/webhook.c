@@ -5,6 +5,7 @@
 #define LONGEST_POST (15 * SECOND)
 
 const char *const webhook_severities[] = {"info", "warning", "critical", NULL};
+const char *const webhook_digests[] = {"none", "weekly", NULL};
 
 const struct section receiver_section = {
     .name = "receiver",
@@ -38,6 +39,7 @@ const struct setting webhook_chat_settings[] = {
     {RECEIVER_SEVERITY("info")},
     {RECEIVER_GROUP_WAIT("2s")},
     {RECEIVER_SEND_RESOLVED},
+    {RECEIVER_DIGEST},
     {0},
 };
 

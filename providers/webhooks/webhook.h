@@ -8,6 +8,11 @@
 #include "base/json.h"
 #include "base/setting.h"
 
+enum digest_period {
+    DIGEST_NONE,
+    DIGEST_WEEKLY,
+};
+
 /* One item of `alerts`. */
 struct receiver {
     struct origin origin;
@@ -17,6 +22,7 @@ struct receiver {
     struct text_list reasons, except_reasons, policies;
     msec group_wait;
     bool send_resolved;
+    enum digest_period digest;
 };
 
 struct webhook_message {
@@ -41,7 +47,7 @@ struct webhook_format {
 };
 
 extern const struct section receiver_section;
-extern const char *const webhook_severities[];
+extern const char *const webhook_severities[], *const webhook_digests[];
 
 static inline const struct webhook_format *webhook_format_of(const struct receiver *receiver)
 {

@@ -33,8 +33,22 @@ void webhook_add_headline(struct buf *out, const json_t *alert, webhook_escape *
     add_field(out, ": ", job ? job : json_text_at(alert, "subject"), 400, escape);
 }
 
+static void add_digest(struct buf *out, const json_t *alert, webhook_escape *escape)
+{
+    size_t index, start = out->size;
+    const json_t *line;
+    json_array_foreach (json_at(alert, "details.lines"), index, line)
+        if (out->size - start < 2100)
+            add_field(out, index ? "\n" : "", json_string_value(line), 600, escape);
+    add_field(out, "\nIn full: ", json_text_at(alert, "next"), 200, escape);
+}
+
 void webhook_add_details(struct buf *out, const json_t *alert, webhook_escape *escape)
 {
+    if (json_at(alert, "details.lines")) {
+        add_digest(out, alert, escape);
+        return;
+    }
     if (webhook_has_status(alert, "resolved")) {
         msec lasted = json_time_at(alert, "time") - json_time_at(alert, "since");
         buf_printf(out, "After %s", duration_format(time_latest(lasted, 0)).text);

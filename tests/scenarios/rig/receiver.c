@@ -12,10 +12,13 @@ static void receive(struct evhttp_request *request, void *context)
     AUTO_JSON *body =
         json_parse((const char *)evbuffer_pullup(in, -1), evbuffer_get_length(in), NULL);
     const json_t *alert = json_at(body, "data");
-    if (!receiver->down)
+    if (!receiver->down) {
+        json_decref(receiver->last);
+        receiver->last = json_deep_copy(alert);
         buf_printf(&receiver->heard, "%s %s %s: %s\n", json_text_at(alert, "status"),
                    json_text_at(alert, "severity"), json_text_at(alert, "reason"),
-                   json_text_at(alert, "action"));
+                   json_text_at(alert, "action") ? json_text_at(alert, "action") : "");
+    }
     evhttp_send_reply(request, receiver->down ? 503 : 200, "Done", NULL);
 }
 
@@ -39,6 +42,7 @@ void receiver_clear(struct test_receiver *receiver)
 {
     evhttp_free(receiver->server);
     buf_clear(&receiver->heard);
+    json_decref(receiver->last);
 }
 
 const char *receiver_play(struct test_receiver *receiver, msec span)

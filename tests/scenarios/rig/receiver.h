@@ -11,6 +11,7 @@ struct test_receiver {
     char config[160]; /* the key `alerts` that names it */
     bool down;        /* it answers 503; change it at will */
     struct buf heard;
+    json_t *last; /* the alert that it last took */
 };
 
 /* Declare it after the rig, and open it before the hosts start. */

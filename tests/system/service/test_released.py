@@ -60,7 +60,14 @@ def test_the_example_replays_as_it_did(release, agent):
 
 def test_the_log_the_ledger_and_the_facts_read_as_they_did(release, agent):
     now = meaning.of_journal(agent, release)
-    assert interface.changed_values(recorded(release, "journal"), now) == []
+    released = recorded(release, "journal")
+    if release.name == "0.1.0":
+        # Its replay priced the size that was asked for, and not the workers that had a node.
+        then, replayed = (each["replay --recorded --decisions"] for each in (released, now))
+        for old, new in zip([then, *then["jobs"]], [replayed, *replayed["jobs"]], strict=True):
+            for row, other in (old, new), (old["live"], new["live"]):
+                assert other["cost"] == pytest.approx(row.pop("cost"), rel=0.1, abs=0.001)
+    assert interface.changed_values(released, now) == []
 
 
 def test_every_output_keeps_its_fields(release, site):

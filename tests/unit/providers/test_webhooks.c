@@ -69,6 +69,26 @@ static struct error verdict(const char *keys, int status, const char *body)
     return error;
 }
 
+TEST(webhooks, a_digest_is_lines_of_text_that_fit_each_chat)
+{
+    static const char *const formats[] = {"slack", "teams", "dingtalk"};
+    AUTO_JSON *details = json_pack("{s[ss]}", "lines", "They cost 5.", "- <!here> @all: paid 5");
+    for (int i = 0; i < 12; i++)
+        json_array_append_new(json_at(details, "lines"), json_sprintf("%0400d", i));
+    struct alert alert = {.reason = REASON_DIGEST, .next = "gputide report", .extra = details};
+    AUTO_JSON *record = alert_record_new(&alert, false, NOW);
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        AUTO_FREE char *keys = xasprintf("format = \"%s\"; digest = \"weekly\";", formats[i]);
+        AUTO_SENT sent = compose(keys, record, 1);
+        CHECK_HAS(sent.message.body, i == 1 ? "\"They cost 5.\"" : "\\nThey cost 5.\\n- ");
+        CHECK_HAS(sent.message.body, "In full: gputide report");
+        CHECK(!strstr(sent.message.body, "@all") && !strstr(sent.message.body, "Cause"));
+        CHECK(strlen(sent.message.body) <= webhook_format_of(sent.receiver)->most_bytes);
+    }
+    AUTO_SENT pager = receiver_with("format = \"pagerduty\"; digest = \"weekly\";");
+    CHECK(pager.faults.lines.count > 0);
+}
+
 TEST(webhooks, json_is_signed_as_in_the_standards_own_example)
 {
     AUTO_SENT sent = receiver_with("secret = \"" KEY "\";");
