@@ -50,9 +50,9 @@ const char *reservation_read(const struct kube_pod *pod, enum reservation_type *
 
 wall_time reservation_end(const struct kube_pod *pod)
 {
-    AUTO_JSON *holder =
-        json_pack("{ss?}", "until", labels_get(pod->annotations, RESERVATION_UNTIL));
-    return json_time_at(holder, "until");
+    const char *text = labels_get(pod->annotations, RESERVATION_UNTIL);
+    wall_time end;
+    return text && time_parse(text, &end) ? end : 0;
 }
 
 static json_t *requirement(const char *key, const char *test, json_t *values)

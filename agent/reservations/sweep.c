@@ -8,12 +8,20 @@
 
 static const msec sweep_interval = SECOND, repeat_after = 30 * SECOND;
 
+static bool is_not_to_run(const struct job *job)
+{
+    return job->workload->state == WORKLOAD_SUSPENDED || job->workload->state == WORKLOAD_FINISHED;
+}
+
 /* A job that another host has stopped has the note before this host has a change for it. */
 static bool is_restarting(const struct job *job)
 {
     if (change_is_moving(job))
         return true;
-    return !job->evaluated && labels_get(job->workload->annotations, ANNOTATION_STOPPED);
+    VEC_FOREACH (group, &job->workers.groups)
+        if (group->spec->size)
+            return false;
+    return !is_not_to_run(job) && labels_get(job->workload->annotations, ANNOTATION_STOPPED);
 }
 
 static bool has_its_place(const struct kube_pod *pod)
@@ -23,7 +31,7 @@ static bool has_its_place(const struct kube_pod *pod)
 
 static bool awaits_workers(const struct job *job)
 {
-    if (job->workload->state == WORKLOAD_SUSPENDED || job->workload->state == WORKLOAD_FINISHED)
+    if (is_not_to_run(job))
         return false;
     VEC_FOREACH (group, &job->workers.groups) {
         int placed = 0;
