@@ -40,6 +40,11 @@ bool decision_answers_notice(const struct decision *decision)
            decision->trigger == REASON_MIGRATE;
 }
 
+bool decision_counts_for_brake(const struct decision *decision)
+{
+    return decision->voluntary && decision->target < decision->size + decision->by_restart;
+}
+
 static void look_again(struct decision *decision, msec moment, msec now)
 {
     if (moment > now)
@@ -419,14 +424,25 @@ static void respect_direction(const struct situation *situation, struct decision
 static void await_clearance(const struct situation *situation, struct decision *decision)
 {
     const struct share *share = &situation->share;
-    bool planned = decision->trigger == REASON_PLAN || decision->trigger == REASON_SAFETY_NET;
-    if (planned && forced_plan_brings_room(situation))
+    if (reason_is_planned(decision->trigger) && forced_plan_brings_room(situation))
         return;
     if (decision->action == ACTION_RESIZE && decision->target > decision->size && share->rationed &&
         decision->trigger != REASON_MIGRATE && share->cleared_wish != decision->wish) {
         decision->action = ACTION_NONE;
         decision->reason = REASON_ALLOCATING;
     }
+}
+
+/* The planner's move has been judged as a stop, the part of it that can do harm. */
+static void complete_move(const struct situation *situation, struct decision *decision)
+{
+    if (!decision->action || !reason_is_planned(decision->trigger) || !situation->plan.by_stop ||
+        decision->target)
+        return;
+    for (int i = 0; i < situation->group_count; i++)
+        decision->target += decision->sizes[i] = situation->plan.sizes[i];
+    decision->asked = decision->wish = decision->target;
+    decision->by_restart = true;
 }
 
 void policy_decide(const struct policy *policy, const struct situation *situation,
@@ -479,6 +495,7 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     await_clearance(situation, decision);
     if (decision->reason == REASON_PAUSED)
         decision->until = situation->paused_until;
+    complete_move(situation, decision);
     decision->by_restart = decision->action == ACTION_RESIZE && goes_by_restart(&context, decision);
     decision->restarts = decision->action == ACTION_RESIZE && decision->trigger != REASON_RECLAIM &&
                          !decision->by_restart &&

@@ -46,6 +46,8 @@ struct decision {
 };
 
 bool decision_answers_notice(const struct decision *decision);
+/* Whether it is among the voluntary shrinks and moves that the fleet brake counts. */
+bool decision_counts_for_brake(const struct decision *decision);
 
 /* Sets the job.size, job.initial, job.pending, job.age, job.restart_cost and preempt counts among
  * the facts. */

@@ -76,7 +76,8 @@ void job_state_changed(struct job_state *state, const struct policy *policy,
         state->migration.broken_at = 0;
         restart_cost_note_start(state, now);
     }
-    state->restarts_spent = decision->target ? state->restarts_spent + decision->restarts : 0;
+    state->restarts_spent =
+        decision->target && !decision->by_restart ? state->restarts_spent + decision->restarts : 0;
 
     job_state_start_interval(state, decision, now);
     state->size = decision->size;

@@ -175,6 +175,8 @@ static const struct {
 } newer_defaults[] = {
     {"elastic", offsetof(struct policy, elastic), ELASTIC_DECLARED,
      "resize only jobs that show that they are elastic"},
+    {"resize_by", offsetof(struct policy, resize_by), RESIZE_BY_AUTO,
+     "stop all workers together for a shrink"},
 };
 
 static void take_defaults(struct policy *policy, int version)

@@ -101,6 +101,11 @@ enum reason {
 
 extern const char *const reason_names[];
 
+static inline bool reason_is_planned(enum reason trigger)
+{
+    return trigger == REASON_PLAN || trigger == REASON_SAFETY_NET;
+}
+
 const char *reason_name(enum reason reason);
 /* REASON_NONE if there is no such name, or `name` is NULL. */
 enum reason reason_named(const char *name);

@@ -12,6 +12,21 @@
 bool restart_is_possible(const struct situation *situation);
 /* Whether `resize_by` asks for a restart where a running worker has to go. */
 bool restart_is_wanted(const struct policy *policy, const struct situation *situation);
-/* Whether the resize to `sizes` is made by a restart. */
+/* Whether it asks for one for the resize to `sizes`. */
+bool restart_is_needed(const struct policy *policy, const struct situation *situation,
+                       enum reason trigger, const int *sizes);
+/* The same, and nothing speaks against it. */
 bool restart_is_chosen(const struct policy *policy, const struct situation *situation,
                        enum reason trigger, const int *sizes);
+
+/* Before the stop: whether the job's sound nodes and the free room are known to hold `sizes`. */
+bool restart_has_room(const struct situation *situation, const int *sizes);
+/* Whether the limits of a stopped job allow it any worker. */
+bool restart_may_start(const struct policy *policy, const struct situation *situation);
+/*
+ * Just before the start: fits `sizes` to the job's limits and, if it `counts_on_room`, to the room
+ * that is left. A migration also takes room that has come, up to the size that the job had. Each
+ * group's `room` is then all that it could have. Gives a clause that says why `sizes` differ.
+ */
+const char *restart_refit(const struct policy *policy, const struct situation *situation,
+                          enum reason trigger, bool counts_on_room, int *sizes);

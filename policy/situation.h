@@ -96,8 +96,8 @@ struct restart_terms {
     bool refused;           /* the last one failed, and not long ago */
     bool has_own_way;       /* gputide/resize-by overrides the policy... */
     enum resize_by own_way; /* ...with this */
-    bool
-        stopped; /* it is between the stop and the start; the groups have their sizes from before */
+    bool stopped; /* between the stop and the start; the groups have their sizes from before */
+    int claimed;  /* at the start: places in `room` that other jobs' workers are about to take */
 };
 
 /* agent/history/recorder_frame.c has a row for each member of this and of the structs in it. */

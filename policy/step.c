@@ -43,6 +43,7 @@ static const struct field step_fields[] = {
     {"nodes", FIELD_VEC(struct step, nodes, OBJECT), .fields = node_fields},
     {"node_selector", FIELD(struct step, node_selector, JSON)},
     {"suspends", FIELD(struct step, suspends, BOOL)},
+    {"counts_on_room", FIELD(struct step, counts_on_room, BOOL)},
     {"timeout", FIELD(struct step, timeout, INT), .most = DAY},
     {"fallback", FIELD(struct step, fallback, NAME),
      FIELD_NAMES(fallback_names, (int)COUNT_OF(fallback_names))},
@@ -61,7 +62,10 @@ void steps_clear(struct steps *steps)
     *steps = (struct steps){0};
 }
 
-bool steps_equal(const struct steps *a, const struct steps *b)
+bool steps_equal(const struct steps *a, const struct steps *b, int first)
 {
-    return codec_digest(steps_fields, a) == codec_digest(steps_fields, b);
+    struct steps rest = {0};
+    for (int i = first; i < b->count; i++)
+        rest.items[rest.count++] = b->items[i];
+    return codec_digest(steps_fields, a) == codec_digest(steps_fields, &rest);
 }

@@ -66,6 +66,7 @@ struct step {
     VEC(struct step_worker) workers; /* to evict, or for a shrink to remove */
     VEC(struct step_node) nodes;     /* to reserve */
     json_t *node_selector;           /* to merge into the pod template; usually NULL */
+    bool counts_on_room;             /* a start whose size had room when it was chosen */
     bool suspends;                   /* it reaches size 0 by the kind's own switch */
 
     msec timeout; /* from its beginning to its deadline; with 0 it has one try */
@@ -83,4 +84,5 @@ struct steps {
 extern const struct field steps_fields[];
 
 void steps_clear(struct steps *steps);
-bool steps_equal(const struct steps *a, const struct steps *b);
+/* Whether `a` is the same as what `b` has from its step `first` on. */
+bool steps_equal(const struct steps *a, const struct steps *b, int first);

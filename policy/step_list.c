@@ -1,6 +1,7 @@
 #include "policy/step_list.h"
 
 #include "base/number.h"
+#include "policy/restart.h"
 
 #include <string.h>
 
@@ -120,24 +121,47 @@ bool steps_can_evict(const struct step_context *context, const char **obstacle)
     return choose_evictions(context, NULL, obstacle);
 }
 
-/* What follows the stop of a move. Running where it was is better than not running. */
+/* What follows the stop of a restart. Running as it was is better than not running. */
 static const struct step after_stop[] = {
-    /* Started before its operator has seen the stop, a job would keep its workers where they are.
-     */
+    /* This is the operator's time to delete the workers. Each then has its grace period. */
     {.type = STEP_WAIT, .timeout = MINUTE, .fallback = FALLBACK_NEXT},
     {.type = STEP_START, .timeout = MINUTE, .fallback = FALLBACK_NEXT},
     {.type = STEP_START, .fallback = FALLBACK_RETRY, .is_alternative = true},
 };
 
-static void add_start(const struct step_context *context, const int *sizes, const int *before,
-                      struct steps *steps)
+/* Gives the first of the two starts. */
+static struct step *add_start(const struct step_context *context, const int *sizes,
+                              const int *before, struct steps *steps)
 {
     struct step *added = &steps->items[steps->count];
     memcpy(added, after_stop, sizeof after_stop);
     steps->count += (int)COUNT_OF(after_stop);
     set_sizes(context, sizes, &added[1]);
-    steer(context, &added[1]);
     set_sizes(context, before, &added[2]);
+    return &added[1];
+}
+
+static void add_restart(const struct step_context *context, const struct decision *decision,
+                        struct steps *steps)
+{
+    static const int none[MOST_GROUPS];
+    const struct situation *situation = context->situation;
+    bool moves = reason_is_planned(decision->trigger) && situation->plan.moves;
+    int before[MOST_GROUPS];
+    for (int i = 0; i < situation->group_count; i++)
+        before[i] = situation->groups[i].size;
+    struct step *stop = add_step(steps, STEP_STOP);
+    stop->from = decision->size;
+    /* The planner's settings say whether it may suspend a job that it moves. */
+    stop->suspends = moves && situation->plan.by_stop
+                         ? context->may_suspend
+                         : situation->restart.stop_by == STOP_BY_SUSPEND;
+    set_sizes(context, none, stop);
+    struct step *start = add_start(context, decision->sizes, before, steps);
+    if (moves)
+        steer(context, start);
+    else
+        start->counts_on_room = restart_has_room(situation, decision->sizes);
 }
 
 static bool starts_these_groups(const struct step_context *context, const struct step *step)
@@ -164,6 +188,7 @@ bool steps_accept_start(const struct step_context *context, struct steps *steps)
             return false;
         struct step accepted = after_stop[i];
         accepted.to = step->to;
+        accepted.counts_on_room = step->counts_on_room;
         accepted.groups = step->groups;
         accepted.node_selector = step->node_selector;
         *step = accepted;
@@ -175,7 +200,7 @@ void steps_for_start(const struct step_context *context, int before, struct step
 {
     const int *sizes = context->situation->plan.sizes;
     bool is_known = before && context->situation->group_count == 1;
-    add_start(context, sizes, is_known ? &before : sizes, steps);
+    steer(context, add_start(context, sizes, is_known ? &before : sizes, steps));
 }
 
 void steps_for_decision(const struct step_context *context, const struct decision *decision,
@@ -187,52 +212,29 @@ void steps_for_decision(const struct step_context *context, const struct decisio
         return;
     }
     if (decision->by_restart) {
-        static const int none[MOST_GROUPS];
-        int had[MOST_GROUPS];
-        struct step *stop = add_step(steps, STEP_STOP);
-        for (int i = 0; i < situation->group_count; i++)
-            had[i] = situation->groups[i].size;
-        stop->from = decision->size;
-        stop->suspends = situation->restart.stop_by == STOP_BY_SUSPEND;
-        set_sizes(context, none, stop);
-        add_start(context, decision->sizes, had, steps);
+        add_restart(context, decision, steps);
         return;
     }
     struct step *step = add_step(steps, decision->trigger == REASON_RENEWAL            ? STEP_RENEW
                                         : decision->target || situation->size_is_floor ? STEP_RESIZE
                                                                                        : STEP_STOP);
-    int before[MOST_GROUPS];
     step->from = decision->size;
     set_sizes(context, decision->sizes, step);
-    for (int i = 0; i < situation->group_count; i++) {
-        before[i] = situation->groups[i].size;
-        if (situation->groups[i].removal == REMOVAL_NAMED && decision->sizes[i] < before[i])
+    for (int i = 0; i < situation->group_count; i++)
+        if (situation->groups[i].removal == REMOVAL_NAMED &&
+            decision->sizes[i] < situation->groups[i].size)
             choose_victims(context, i, decision->sizes[i], step);
-    }
     step->suspends = !decision->target && context->may_suspend;
-    if (decision->trigger != REASON_PLAN && decision->trigger != REASON_SAFETY_NET)
-        return;
-    if (decision->target && context->can_steer)
+    if (reason_is_planned(decision->trigger) && decision->target && context->can_steer)
         steer(context, step);
-    else if (!decision->target && situation->plan.by_stop)
-        add_start(context, situation->plan.sizes, before, steps);
 }
 
-bool steps_fit_starts(struct steps *steps, const struct bounds *bounds)
+const struct step *steps_find_start(const struct steps *steps, bool as_it_was)
 {
-    for (struct step *step = steps->items; step < steps->items + steps->count; step++) {
-        if (step->type != STEP_START || bounds->conflict || step->to <= bounds->cap)
-            continue;
-        int most = bounds_at_most(bounds, step->to);
-        if (most <= 0)
-            return false;
-        for (size_t i = step->groups.count; i-- > 0;) {
-            int cut = int_min(step->to - most, step->groups.items[i].size);
-            step->groups.items[i].size -= cut;
-            step->to -= cut;
-        }
-    }
-    return true;
+    for (const struct step *step = steps->items; step < steps->items + steps->count; step++)
+        if (step->type == STEP_START && step->is_alternative == as_it_was)
+            return step;
+    return NULL;
 }
 
 /* The policy's default minimum is left out: it would keep an idle cluster from going to zero. */

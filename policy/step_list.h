@@ -37,8 +37,8 @@ bool steps_accept_start(const struct step_context *context, struct steps *steps)
 /* Moves the lower bound of a job whose count another autoscaler picks, if that is called for. */
 void steps_for_floor(const struct step_context *context, const struct decision *decision,
                      struct steps *steps);
-/* Cuts each start down to what `bounds` allow. False if that leaves no worker. */
-bool steps_fit_starts(struct steps *steps, const struct bounds *bounds);
+/* The start of a restart, or the one that it falls back to. NULL if the steps are no restart. */
+const struct step *steps_find_start(const struct steps *steps, bool as_it_was);
 
 /* Whether evicting some doomed worker now would help. `obstacle` is the last one met, or NULL. */
 bool steps_can_evict(const struct step_context *context, const char **obstacle);

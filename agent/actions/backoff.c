@@ -73,7 +73,8 @@ void backoff_note_refused_move(struct job *job, enum reason trigger, const char 
     move->trigger = trigger;
     move->until = agent_now(job->agent) + time_earliest(first << move->repeats, DAY);
     free(move->why);
-    move->why = xasprintf("its start in another pool failed: %s", why);
+    move->why = xstrdup(why);
+    job->alerts_reviewed = false;
 }
 
 void backoff_clear_moves(struct job *job)
@@ -90,16 +91,23 @@ const char *backoff_alarm(const struct job *job)
                                                                              : NULL;
 }
 
+bool change_has_fallen_back(const struct job *job)
+{
+    return change_alarm(job) && change_alarm(job) == job->refused_move.why;
+}
+
 void change_veto(const struct job *job, struct evaluation *evaluation)
 {
     struct decision *decision = &evaluation->decision;
     if (!decision->action)
         return;
     const struct refused_move *move = &job->refused_move;
-    bool moves_again = evaluation->situation.plan.by_stop && decision->trigger == move->trigger &&
-                       evaluation->now < move->until;
+    bool moves_again =
+        decision->by_restart && decision->trigger == move->trigger && evaluation->now < move->until;
     msec until = moves_again ? move->until : backoff_until(job, decision);
-    if (until) {
+    if (evaluation->situation.restart.stopped) {
+        decision->reason = REASON_IN_FLIGHT;
+    } else if (until) {
         decision->reason = REASON_WRITE_FAILED;
         decision->until = until;
         decision->next_look = time_earliest(decision->next_look, until);
@@ -114,5 +122,5 @@ void change_veto(const struct job *job, struct evaluation *evaluation)
         return;
     }
     decision->action = ACTION_NONE;
-    decision->restarts = false;
+    decision->restarts = decision->by_restart = false;
 }

@@ -4,12 +4,15 @@
 #include "agent/core/other_writers.h"
 #include "agent/core/state_store.h"
 #include "agent/core/work_queue.h"
+#include "base/number.h"
 #include "policy/step_list.h"
 
 /* Past this, neither the disk nor a reply holds back the job's evaluations or a notice's answer. */
 static const msec usual_write = SECOND;
 /* How long past its deadline a start may wait for the job to allow it, before that is an alarm. */
 static const msec longest_hindrance = MINUTE;
+/* What a service that is stopping gives the workers. The rest of its time is for the start. */
+static const msec longest_hurried_wait = LONGEST_WIND_DOWN / 2;
 
 static const struct step_kind *const kinds[] = {
 #define X(id, name) &name##_step,
@@ -46,17 +49,19 @@ static const struct step_kind *kind_of(const struct intent *intent)
 
 static struct change_event event_of(const struct intent *intent)
 {
-    return (struct change_event){&intent->decision, intent->rule, intent->why};
+    return (struct change_event){&intent->decision, intent->rule, intent->why,
+                                 intent->setback != NULL};
+}
+
+/* A change has one intent in the log: that of the step which first touches the workers. */
+static bool is_logged(const struct intent *intent)
+{
+    return !kind_of(intent)->tell_dry_run && !kind_of(intent)->prepares && !intent->stopped;
 }
 
 static void report(struct job *job, struct change_report change_report)
 {
     JOB_MODULES_CALL(job, acted, job, &change_report);
-}
-
-static bool counts_for_brake(const struct decision *decision)
-{
-    return decision->voluntary && decision->target < decision->size;
 }
 
 static void enter(struct change *change, int stage)
@@ -100,17 +105,9 @@ static void await_evaluation(struct change *change)
 static void turn_to(struct change *change, int index)
 {
     struct intent *intent = &change->intent;
-    const struct step *step = intent->write.step = &intent->steps.items[index];
+    intent->write.step = &intent->steps.items[index];
     intent->present = index;
-    intent->deadline = agent_now(change->job->agent) + step->timeout;
-    if (!intent->stopped)
-        return;
-    /* The stop was what counted against the job's limits. */
-    enum reason trigger = intent->decision.trigger;
-    intent->decision = (struct decision){
-        .action = ACTION_RESIZE, .reason = trigger, .trigger = trigger, .target = step->to};
-    if (step->is_alternative)
-        text_replace(&intent->why, "it could not be moved, so it starts again where it was");
+    intent->deadline = agent_now(change->job->agent) + intent->write.step->timeout;
 }
 
 static void go_on(struct change *change, int index)
@@ -120,24 +117,51 @@ static void go_on(struct change *change, int index)
     await_evaluation(change);
 }
 
-static void succeed(struct change *change, msec when)
+/* Gives up the restart's aim. With `is_fault` that raises the alarm, and holds off the next. */
+static void start_as_it_was(struct change *change, const char *why, bool is_fault)
 {
     struct intent *intent = &change->intent;
+    AUTO_FREE char *sentence = xasprintf("it starts again as it was, as %s", why);
+    text_replace(&intent->setback, is_fault ? why : NULL);
+    text_replace(&intent->why, sentence);
+    intent->wanted = 0;
+    backoff_clear(change->job);
+    go_on(change, (int)(steps_find_start(&intent->steps, true) - intent->steps.items));
+}
+
+static void record(struct change *change);
+
+static void succeed(struct change *change, msec when)
+{
+    struct job *job = change->job;
+    struct intent *intent = &change->intent;
+    const struct step *step = intent->write.step;
+    if (kind_of(intent)->prepares) {
+        turn_to(change, intent->present + 1);
+        change->outdated = true;
+        record(change);
+        return;
+    }
     if (kind_of(intent)->apply)
-        backoff_clear(change->job);
+        backoff_clear(job);
     if (kind_of(intent)->succeeded)
-        kind_of(intent)->succeeded(change->job, event_of(intent), when);
-    if (intent->write.stamp && other_writers_stamp(change->job->workload) == intent->write.stamp)
-        change->job->stamp = intent->write.stamp;
-    if (intent->write.step->type == STEP_STOP)
+        kind_of(intent)->succeeded(job, event_of(intent), when);
+    if (intent->write.stamp && other_writers_stamp(job->workload) == intent->write.stamp)
+        job->stamp = intent->write.stamp;
+    if (step->type == STEP_STOP)
         intent->stopped = intent->write.stamp;
-    if (intent->write.step->type == STEP_START && !intent->write.step->is_alternative)
-        backoff_clear_moves(change->job);
+    if (step->type == STEP_START && !step->is_alternative)
+        backoff_clear_moves(job);
+    if (intent->setback)
+        backoff_note_refused_move(job, intent->decision.trigger, intent->setback);
+    job->state.owed = int_max(job->state.owed, intent->wanted);
     int next = intent->present + 1;
     while (next < intent->steps.count && intent->steps.items[next].is_alternative)
         next++;
     if (next < intent->steps.count)
         go_on(change, next);
+    else if (step->type == STEP_START && step->is_alternative)
+        finish(change, CHANGE_FAILED, intent->why);
     else
         finish(change, CHANGE_DONE, NULL);
 }
@@ -150,20 +174,25 @@ static void miss(struct change *change, enum change_status status, const char *w
     struct job *job = change->job;
     const struct intent *intent = &change->intent;
     enum fallback fallback = intent->write.step->fallback;
-    if (counts_for_brake(&intent->decision))
+    if (!intent->stopped && decision_counts_for_brake(&intent->decision))
         fleet_forget_shrink(job->agent->fleet, job);
-    if (!kind_of(intent)->tell_dry_run || status == CHANGE_FAILED)
+    if (is_logged(intent) || status == CHANGE_FAILED)
         event_not_written(job, event_of(intent), outcomes[status], why);
     /* Only a refusal speaks against the step itself. */
     bool is_over = status == CHANGE_FAILED ? is_final || agent_now(job->agent) >= intent->deadline
                                            : !intent->write.step->timeout;
     if (!is_over || fallback == FALLBACK_RETRY) {
         await_evaluation(change);
+    } else if (intent->stopped) {
+        AUTO_FREE char *refusal = xasprintf("its start failed: %s", why);
+        start_as_it_was(change, refusal, true);
     } else if (fallback == FALLBACK_NEXT && intent->present + 1 < intent->steps.count) {
-        if (intent->stopped)
-            backoff_note_refused_move(job, intent->decision.trigger, why);
         go_on(change, intent->present + 1);
     } else {
+        /* What cannot be stopped as a whole may still be helped in place. */
+        if (is_final && status == CHANGE_FAILED && intent->decision.by_restart &&
+            decision_answers_notice(&intent->decision))
+            backoff_note_refused_move(job, intent->decision.trigger, why);
         finish(change, status, why);
     }
 }
@@ -194,7 +223,7 @@ static void on_checked(void *context, const struct error *error)
         timer_start(&change->timer,
                     retry_delay(&change->retry, error, loop_random(job->agent->env.loop)));
     } else {
-        if (decision->action == ACTION_RESIZE)
+        if (decision->action == ACTION_RESIZE && !decision->by_restart)
             job->unanswered = decision_summary_of(decision);
         if (change->dropped)
             miss(change, CHANGE_DROPPED, change->dropped, false);
@@ -236,7 +265,7 @@ static bool still_holds(struct change *change)
         return intent_holds_job(job, &change->intent);
     if (job->deselected)
         return false;
-    if (!change->outdated)
+    if (!change->outdated || kind_of(&change->intent)->prepares)
         return true;
     struct evaluation evaluation;
     CLEANUP(intent_clear) struct intent fresh = {0};
@@ -245,7 +274,7 @@ static bool still_holds(struct change *change)
     job_foresee(job, &evaluation);
     return intent_propose(job, &evaluation, &fresh) &&
            fresh.decision.trigger == change->intent.decision.trigger &&
-           steps_equal(&fresh.steps, &change->intent.steps);
+           steps_equal(&fresh.steps, &change->intent.steps, change->intent.present);
 }
 
 static void on_recorded(void *context, const struct error *error)
@@ -254,7 +283,7 @@ static void on_recorded(void *context, const struct error *error)
     struct intent *intent = &change->intent;
     change->overdue = agent_now(change->job->agent) + usual_write;
     /* What protects a job is worth more than the record of it; the rest can wait. */
-    if (error && intent->decision.voluntary) {
+    if (error && intent->decision.voluntary && !intent->stopped) {
         miss(change, CHANGE_FAILED, "its intent could not be journalled", true);
     } else if (!still_holds(change)) {
         miss(change, CHANGE_DROPPED, "things changed before it was written", true);
@@ -287,12 +316,17 @@ static void record(struct change *change)
     change->dropped = NULL;
     write->id = random_next(loop_random(agent->env.loop)) >> 12 | 1;
     write->stamp = agent_wall(agent) + (agent_wall(agent) == job->stamp);
-    write->restarts = decision->target ? job->state.restarts_spent + decision->restarts : 0;
+    write->restarts = decision->target && !decision->by_restart
+                          ? job->state.restarts_spent + decision->restarts
+                          : 0;
     write->urgent = decision_answers_notice(decision) || intent->stopped;
-    write->contended = backoff_lost_conflict(job);
+    /* Only the job's version shows that its owner has claimed the suspension. */
+    write->contended = backoff_lost_conflict(job) && !intent->stopped;
+    write->size =
+        decision->by_restart && write->step->type == STEP_STOP ? decision->size : write->step->to;
     free(write->stop_note);
     write->stop_note = write->step->type == STEP_STOP ? intent_to_note(job, intent) : NULL;
-    if (!kind_of(intent)->tell_dry_run)
+    if (is_logged(intent))
         event_intent(job, event_of(intent));
     state_store_save(agent->state_store, job);
     change->recorded = (struct journal_wait){.done = on_recorded, .context = change};
@@ -315,75 +349,64 @@ static struct change *open_change(struct job *job, struct intent *intent)
     return change;
 }
 
+static void await_workers(struct change *change, msec now)
+{
+    struct job *job = change->job;
+    struct intent *intent = &change->intent;
+    bool hurries = job->agent->winding_down;
+    intent->deadline = hurries ? time_earliest(intent->deadline, now + longest_hurried_wait)
+                               : time_latest(intent->deadline, wait_grace_ends(job));
+    if (now < intent->deadline && !kind_of(intent)->is_done(job, &intent->write))
+        job_wake_at(job, intent->deadline);
+    else if (!wait_has_unstopped_worker(job))
+        succeed(change, now);
+    /* At another size, it would be resized in place after all. */
+    else if (hurries)
+        start_as_it_was(change, "gputide could not wait for its workers to stop", false);
+    else
+        start_as_it_was(change, "its operator did not stop its workers in time", true);
+}
+
+/* The note stays on the job, and leads to a start once the limits allow one. */
+static void stay_stopped(struct change *change, msec now)
+{
+    static const char why[] = "its limits no longer allow it a worker";
+    struct decision stop = change->intent.decision;
+    stop.target = stop.by_restart = 0;
+    if (stop.size)
+        step_resized(change->job, (struct change_event){.decision = &stop, .why = why}, now);
+    finish(change, CHANGE_DROPPED, why);
+}
+
 /* Takes a change that is between two writes as far as this evaluation allows. */
 static void advance(struct change *change, const struct evaluation *evaluation)
 {
     struct job *job = change->job;
     struct intent *intent = &change->intent;
+    const struct step *step = intent->write.step;
     bool can_restore = workload_can_only_be_restored(job->workload);
-    struct bounds bounds;
-    bounds_of(job->policy, &evaluation->situation, &bounds);
     if (evaluation->situation.barred == REASON_CLUSTER_UNKNOWN)
         return;
     if (intent->stopped && !intent_holds_job(job, intent)) {
+        stopped_tell_taken(job, event_of(intent));
         finish(change, CHANGE_DROPPED, "somebody else has taken charge of the stopped job");
     } else if (gate_is_standby(&job->agent->env.gate)) {
         return;
-    } else if (!kind_of(intent)->apply) {
-        if (kind_of(intent)->is_done(job, &intent->write))
-            succeed(change, evaluation->now);
-        else if (evaluation->now < intent->deadline && !job->agent->winding_down)
-            job_wake_at(job, intent->deadline);
-        else if (intent->write.step->fallback == FALLBACK_ABANDON)
-            finish(change, CHANGE_DROPPED, "what it waited for did not come");
-        else if (intent->write.step->fallback == FALLBACK_NEXT)
-            succeed(change, evaluation->now);
-    } else if (!steps_fit_starts(&intent->steps, &bounds)) {
-        finish(change, CHANGE_DROPPED, "its limits no longer allow it a worker");
+    } else if (step->type == STEP_WAIT) {
+        await_workers(change, evaluation->now);
+    } else if (step->type == STEP_START && !intent_refit(job, evaluation, intent)) {
+        stay_stopped(change, evaluation->now);
     } else if (backoff_until(job, &intent->decision)) {
         job_wake_at(job, backoff_until(job, &intent->decision));
-    } else if (job->workload->state == WORKLOAD_READY ||
-               (can_restore && intent->write.step->is_alternative)) {
-        intent->decision.target = intent->write.step->to;
+    } else if (job->workload->state == WORKLOAD_READY || (can_restore && step->is_alternative)) {
         record(change);
-    } else if (can_restore && intent->present + 1 < intent->steps.count) {
-        go_on(change, intent->present + 1);
+    } else if (!intent->stopped) {
+        miss(change, CHANGE_DROPPED, "things changed before it was written", true);
+    } else if (can_restore) {
+        start_as_it_was(change, "it may no longer be resized", false);
     } else if (evaluation->now < intent->deadline + longest_hindrance) {
         job_wake_at(job, intent->deadline + longest_hindrance);
     }
-}
-
-/* Nothing changes in a dry run, so the same decision comes again and again. It is told once. */
-static void tell_dry_run(struct job *job, const struct intent *intent, msec now)
-{
-    const struct decision *decision = &intent->decision;
-    const struct decision_summary *last = &job->last_change;
-    if (kind_of(intent)->tell_dry_run) {
-        kind_of(intent)->tell_dry_run(job, event_of(intent));
-        return;
-    }
-    if (job->dry_run_told && last->trigger == decision->trigger && last->from == decision->size &&
-        last->to == decision->target)
-        return;
-    job->dry_run_told = true;
-    if (counts_for_brake(decision))
-        fleet_note_shrink(job->agent->fleet, job);
-    job_remember_change(job, decision);
-    job_state_start_interval(&job->state, decision, now);
-    event_change(job, event_of(intent));
-}
-
-static void describe(const struct job *job, const struct evaluation *evaluation,
-                     struct intent *intent)
-{
-    const struct decision *decision = &evaluation->decision;
-    if (intent->stopped)
-        intent->why = xstrdup("it was stopped for a move, which is now finished");
-    if (!decision->action)
-        return;
-    intent->why = job_describe(job, evaluation);
-    if (decision->trigger == REASON_RULE || decision->trigger == REASON_PLAN)
-        intent->rule = xstrdup(policy_rule(job->policy, (size_t)decision->rule)->name);
 }
 
 void change_act(struct job *job, const struct evaluation *evaluation)
@@ -409,12 +432,15 @@ void change_act(struct job *job, const struct evaluation *evaluation)
     if (backoff_until(job, decision))
         return;
 
-    describe(job, evaluation, &intent);
+    intent_describe(job, evaluation, &intent);
     bool dry_run = agent_is_dry_run(agent);
     report(job, (struct change_report){dry_run ? CHANGE_DRY_RUN : CHANGE_BEGUN, decision,
                                        evaluation, NULL});
     if (dry_run) {
-        tell_dry_run(job, &intent, evaluation->now);
+        if (kind_of(&intent)->tell_dry_run)
+            kind_of(&intent)->tell_dry_run(job, event_of(&intent));
+        else
+            dry_run_tell(job, event_of(&intent), evaluation->now);
         /* A floor is only remembered, so a dry run can follow it up and down. */
         if (evaluation->situation.size_is_floor) {
             job->state.size = decision->target;
@@ -422,8 +448,9 @@ void change_act(struct job *job, const struct evaluation *evaluation)
         }
         return;
     }
-    if (counts_for_brake(decision))
+    if (decision_counts_for_brake(decision))
         fleet_note_shrink(agent->fleet, job);
+    JOB_MODULES_CALL(job, prepare, job, evaluation, &intent.steps);
     struct change *change = open_change(job, &intent);
     if (decision_answers_notice(&change->intent.decision))
         change->doomed = situation_count(&evaluation->situation).doomed;
@@ -482,14 +509,9 @@ bool change_is_in_doubt(const struct job *job)
     return job->change && job->change->stage != WAITING;
 }
 
-bool change_has_stopped(const struct job *job)
+const struct intent *change_intent(const struct job *job)
 {
-    return job->change && job->change->intent.stopped;
-}
-
-bool change_is_moving(const struct job *job)
-{
-    return job->change && (job->change->intent.stopped || job->change->intent.steps.count > 1);
+    return job->change ? &job->change->intent : NULL;
 }
 
 const char *change_obstacle(const struct job *job)
@@ -497,9 +519,7 @@ const char *change_obstacle(const struct job *job)
     const struct change *change = job->change;
     if (change && change->stage != WAITING && agent_now(job->agent) >= change->overdue)
         return "the cluster has not yet confirmed the last write";
-    return change_has_stopped(job)
-               ? "it is stopped for a move, and starts again once its workers are gone"
-               : NULL;
+    return change_has_stopped(job) ? STOPPED_FOR_RESTART : NULL;
 }
 
 const char *change_alarm(const struct job *job)
@@ -543,27 +563,6 @@ void change_settle_after_restart(struct job *job)
         succeed(change, time_earliest(agent_from_wall(agent, write->stamp), agent_now(agent)));
     else
         check(change);
-}
-
-bool change_claim_late_write(struct job *job, const struct decision *seen)
-{
-    struct decision_summary asked = job->unanswered;
-    job->unanswered = (struct decision_summary){0};
-    if (!asked.trigger || asked.from != seen->size || asked.to != seen->target)
-        return false;
-    struct decision decision = *seen;
-    decision.action = ACTION_RESIZE;
-    decision.reason = decision.trigger = asked.trigger;
-    /* A loss is charged to the restart budget when it is told. */
-    decision.voluntary = asked.trigger != REASON_RECLAIM;
-    decision.restarts &= decision.voluntary;
-    backoff_clear(job);
-    step_resized(
-        job,
-        (struct change_event){&decision, NULL, "a write that had been given up arrived after all"},
-        agent_now(job->agent));
-    report(job, (struct change_report){.status = CHANGE_DONE, .decision = &decision});
-    return true;
 }
 
 void change_clear(struct job *job)

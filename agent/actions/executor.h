@@ -11,6 +11,9 @@
  * are not: a job that was stopped is started. It carries those steps in a note on itself, from
  * which another host takes them up. A dry run goes no further than the log.
  *
+ * A restart is one change. From its stop until its start the job reads as having the size that it
+ * had, and the change is logged and accounted for when the start is written.
+ *
  * agent/core/change.h is the interface, and steps/ has one file for each type of step.
  */
 #pragma once
@@ -42,8 +45,10 @@ STEP_TYPES(X)
 
 /* What is journalled of a change. */
 struct intent {
-    struct decision decision; /* as far as it concerns the present step */
+    struct decision decision; /* its target follows the size that a start is fitted to */
     char *rule, *why;
+    char *setback; /* why a restart falls back to the job as it was; else NULL */
+    int wanted;    /* the size of a start before it was cut to the room; else 0 */
     struct steps steps;
     int present;
     msec deadline;     /* of the present step */
@@ -51,23 +56,44 @@ struct intent {
     struct step_write write;
 };
 
+/* executor.c */
+
+/* NULL if no change is open. */
+const struct intent *change_intent(const struct job *job);
+
 /* intent.c */
 
 void intent_clear(struct intent *intent);
 json_t *intent_to_json(const struct job *job, const struct intent *intent);
 void intent_from_json(const struct job *job, struct intent *intent, const json_t *stored);
+
+/* stopped.c */
+
 /* What the job is to say about itself while the present step has it stopped. */
 char *intent_to_note(const struct job *job, const struct intent *intent);
-/* The steps that such a note on the job has left to do, unchecked. False if it has lapsed. */
+/* The steps that such a note on the job has left to do. False if it is unsound or lapsed. */
 bool intent_from_note(const struct job *job, struct intent *intent);
 /* Whether nobody has started, stopped or ended the job since the intent stopped it. */
 bool intent_holds_job(const struct job *job, const struct intent *intent);
+/* The sizes of the job's groups in one of the two starts. False if its groups are others now. */
+bool intent_sizes(const struct job *job, const struct intent *intent, bool as_it_was, int *sizes);
+/* Says why the open change no longer holds the job. */
+void stopped_tell_taken(const struct job *job, struct change_event change_event);
+
+/* dry_run.c */
+
+void dry_run_tell(struct job *job, struct change_event change_event, msec now);
 
 /* propose.c */
 
 /* Fills the zeroed intent with what should be done after this evaluation. False for nothing. */
 bool intent_propose(const struct job *job, const struct evaluation *evaluation,
                     struct intent *intent);
+/* Gives a proposed intent its sentence and its rule. */
+void intent_describe(const struct job *job, const struct evaluation *evaluation,
+                     struct intent *intent);
+/* Fits the start, which is the present step, to things as they are. False if no worker is left. */
+bool intent_refit(struct job *job, const struct evaluation *evaluation, struct intent *intent);
 
 /* backoff.c: a job's failed writes. It gives when to try again, and when to raise the alarm. */
 
@@ -78,7 +104,8 @@ msec backoff_until(const struct job *job, const struct decision *decision);
 bool backoff_lost_conflict(const struct job *job);
 const char *backoff_alarm(const struct job *job);
 void backoff_clear(struct job *job);
-/* A move has cost the job a restart for nothing, so the next for that trigger waits much longer. */
+/* A restart has failed, and may have cost the job time, so the next for that trigger waits much
+ * longer. */
 void backoff_note_refused_move(struct job *job, enum reason trigger, const char *why);
 void backoff_clear_moves(struct job *job);
 
@@ -91,6 +118,13 @@ bool step_has_landed(const struct job *job, const struct step_write *write);
 void step_resized(struct job *job, struct change_event change_event, msec when);
 #define WRITTEN_BY_BACKEND                                                                         \
     .apply = step_apply, .check = step_check, .cancel = step_cancel, .is_done = step_has_landed
+
+/* steps/wait.c */
+
+/* Whether the operator has yet to delete one of the job's workers. */
+bool wait_has_unstopped_worker(const struct job *job);
+/* When the last worker that may still be saving is sure to be gone; 0 if there is none. */
+msec wait_grace_ends(const struct job *job);
 
 /* steps/floor.c */
 

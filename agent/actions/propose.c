@@ -1,6 +1,8 @@
 /* Describes a job to policy/step_list.h, and picks what is to be done next. */
 #include "agent/actions/executor.h"
 #include "agent/core/other_writers.h"
+#include "base/number.h"
+#include "policy/restart.h"
 #include "policy/step_list.h"
 #include "providers/kube/objects.h"
 
@@ -52,29 +54,31 @@ void change_observe_evictions(const struct job *job, struct evaluation *evaluati
         steps_can_evict(&context, &evaluation->details[REASON_RECLAIM_NO_SHRINK]);
 }
 
-/* A move that no journal of this host has: another host's, or one that version 0.1 began. */
+/* A restart that this host's journal lacks: another host's, or one that version 0.1 began. */
 static bool propose_start(const struct job *job, const struct evaluation *evaluation,
                           struct intent *intent)
 {
     const struct situation *situation = &evaluation->situation;
-    if (situation_size(situation) || !situation->group_count || !job->remembered ||
-        agent_is_dry_run(job->agent) || gate_is_standby(&job->agent->env.gate) ||
-        situation->barred == REASON_CLUSTER_UNKNOWN)
+    if ((situation_size(situation) && !situation->restart.stopped) || !situation->group_count ||
+        !job->remembered || agent_is_dry_run(job->agent) ||
+        gate_is_standby(&job->agent->env.gate) || situation->barred == REASON_CLUSTER_UNKNOWN)
         return false;
-    STEP_CONTEXT context = context_of(job, evaluation);
-    bool found = intent_from_note(job, intent) && steps_accept_start(&context, &intent->steps);
+    bool found = intent_from_note(job, intent);
     if (!found && evaluation->left_stopped && situation->plan.known && situation->plan.sizes[0]) {
+        STEP_CONTEXT context = context_of(job, evaluation);
         steps_clear(&intent->steps);
         steps_for_start(&context, job->state.before, &intent->steps);
-        intent->decision = (struct decision){
-            .action = ACTION_RESIZE, .reason = REASON_PLAN, .trigger = REASON_PLAN};
+        intent->decision.reason = intent->decision.trigger = REASON_PLAN;
         intent->stopped = time_latest(other_writers_stamp(job->workload), 1);
         found = intent_holds_job(job, intent);
     }
-    struct bounds bounds;
-    bounds_of(job->policy, situation, &bounds);
-    if (found && steps_fit_starts(&intent->steps, &bounds))
+    if (found && (job->state.size || restart_may_start(job->policy, situation))) {
+        intent->decision.action = ACTION_RESIZE;
+        intent->decision.by_restart = true;
+        intent->decision.size = job->state.size;
+        intent->decision.target = steps_find_start(&intent->steps, false)->to;
         return true;
+    }
     steps_clear(&intent->steps);
     intent->stopped = 0;
     return false;
@@ -107,5 +111,66 @@ bool intent_propose(const struct job *job, const struct evaluation *evaluation,
     STEP_CONTEXT context = context_of(job, evaluation);
     intent->decision = evaluation->decision;
     steps_for_decision(&context, &intent->decision, &intent->steps);
+    return true;
+}
+
+void intent_describe(const struct job *job, const struct evaluation *evaluation,
+                     struct intent *intent)
+{
+    const struct decision *decision = &evaluation->decision;
+    if (intent->stopped)
+        intent->why = xstrdup("it was stopped for a restart, which is now finished");
+    if (!decision->action)
+        return;
+    intent->why = job_describe(job, evaluation);
+    if (decision->trigger == REASON_RULE || decision->trigger == REASON_PLAN)
+        intent->rule = xstrdup(policy_rule(job->policy, (size_t)decision->rule)->name);
+}
+
+/* A suspended job's size can still be edited, and the start would undo that. */
+static bool take_owners_sizes(const struct job *job, const struct intent *intent, int *sizes)
+{
+    int before[MOST_GROUPS], total = 0;
+    bool differs = false;
+    if (!job->workload->parked || !intent->decision.size ||
+        !intent_sizes(job, intent, true, before))
+        return false;
+    for (size_t i = 0; i < job->workers.groups.count; i++) {
+        total += job->workers.groups.items[i].spec->parked_size;
+        differs |= job->workers.groups.items[i].spec->parked_size != before[i];
+    }
+    for (size_t i = 0; differs && total && i < job->workers.groups.count; i++)
+        sizes[i] = job->workers.groups.items[i].spec->parked_size;
+    return differs && total;
+}
+
+bool intent_refit(struct job *job, const struct evaluation *evaluation, struct intent *intent)
+{
+    const struct situation *situation = &evaluation->situation;
+    struct decision *decision = &intent->decision;
+    struct step *start = &intent->steps.items[intent->present];
+    int planned = decision->target = start->to;
+    if (!restart_may_start(job->policy, situation))
+        return false;
+    if (!intent_sizes(job, intent, start->is_alternative, decision->sizes) || start->is_alternative)
+        return true;
+    bool by_owner = take_owners_sizes(job, intent, decision->sizes);
+    const char *cause = by_owner ? "its owner has set that size"
+                                 : restart_refit(job->policy, situation, decision->trigger,
+                                                 start->counts_on_room, decision->sizes);
+    start->to = 0;
+    for (size_t i = 0; i < start->groups.count; i++)
+        start->to += start->groups.items[i].size = decision->sizes[i];
+    decision->target = start->to;
+    if (by_owner)
+        job->state.initial = start->to;
+    if (start->to == planned)
+        return true;
+    if (!by_owner && start->to < planned && decision->trigger != REASON_MIGRATE)
+        intent->wanted = int_max(intent->wanted, int_min(planned, decision->size));
+    char *why = xasprintf("%s; it starts at %d and not %d, as %s", intent->why ? intent->why : "",
+                          start->to, planned, cause);
+    free(intent->why);
+    intent->why = why;
     return true;
 }

@@ -15,7 +15,7 @@ static json_t *annotations_for(const struct job *job, const struct step_write *w
 {
     json_t *annotations = json_object();
     json_set_text(annotations, ANNOTATION_LAST_SCALED, time_format_exact(write->stamp).text);
-    json_object_set_new(annotations, ANNOTATION_LAST_SIZE, json_sprintf("%d", write->step->to));
+    json_object_set_new(annotations, ANNOTATION_LAST_SIZE, json_sprintf("%d", write->size));
     json_object_set_new(annotations, ANNOTATION_INITIAL, json_sprintf("%d", job->state.initial));
     json_object_set_new(annotations, ANNOTATION_RESTARTS, json_sprintf("%d", write->restarts));
     int comeback = job->state.migration.comeback;
@@ -81,7 +81,7 @@ void kube_step_apply(struct job *job, struct step_write *write)
         .suspension = step->suspends ? SUSPENSION_BEGIN : SUSPENSION_KEEP,
         .pending_timeout = job->policy->pending_timeout,
         .urgent = write->urgent,
-        .restores = step->type == STEP_START && step->is_alternative,
+        .restores = step->type == STEP_STOP ? write->size > 0 : step->is_alternative,
         .contended = write->contended,
     };
     for (size_t i = 0; i < workload->groups.count; i++) {

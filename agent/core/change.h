@@ -7,7 +7,7 @@ enum change_status {
     CHANGE_BEGUN,    /* one of the next four follows, unless the job or the agent goes first */
     CHANGE_DONE,     /* its last step has succeeded */
     CHANGE_CONFLICT, /* the job had changed; it is evaluated again at once */
-    CHANGE_FAILED,   /* it is evaluated again at once, and is `write-failed` until the next try */
+    CHANGE_FAILED,   /* it is `write-failed` until the next try; after a restart, it is as it was */
     CHANGE_DROPPED,  /* it was overtaken by news, or was not written before a restart */
     CHANGE_DRY_RUN,  /* instead of all these, at each evaluation that would have acted */
 };
@@ -39,14 +39,26 @@ void change_note_news(struct job *job, bool urgent);
 bool change_defers_evaluation(struct job *job);
 /* Whether a step is on its way, so that the job may or may not show it. */
 bool change_is_in_doubt(const struct job *job);
+#define STOPPED_FOR_RESTART                                                                        \
+    "it is stopped for a restart, and starts again once its workers are gone"
 /* Whether the open change has stopped the job, and has yet to start it. */
 bool change_has_stopped(const struct job *job);
-/* The same, or it may be about to. */
+/* The same, and nobody else has started it or taken charge of it. */
+bool change_holds_job(const struct job *job);
+/* The same, and its workers are gone. */
+bool change_is_about_to_start(const struct job *job);
+/* For such a job, the sizes of its groups that it is to start with. */
+bool change_sizes_at_start(const struct job *job, int *sizes);
+/* The sizes that a job had, if it is stopped for a restart, by whichever host. */
+bool change_sizes_before_stop(const struct job *job, int *sizes);
+/* Whether a restart is under way, even if it has yet to stop the job. */
 bool change_is_moving(const struct job *job);
 /* Why the open change leaves nothing to decide; else NULL. */
 const char *change_obstacle(const struct job *job);
 /* The error of a write that somebody has to look into; else NULL. */
 const char *change_alarm(const struct job *job);
+/* Whether that is about a restart which has been given up. */
+bool change_has_fallen_back(const struct job *job);
 
 /* Differs for each step and each try; 0 if no change is open. */
 uint64_t change_id(const struct job *job);

@@ -75,12 +75,18 @@ static void raise_trouble(const struct job *job, const struct evaluation *evalua
     };
     AUTO_FREE char *cause = NULL;
     if (job->alerting == REASON_WRITE_FAILED) {
-        cause = xasprintf("the job %s: %s",
-                          change_has_stopped(job) ? "is stopped for a move, and cannot be started"
-                                                  : "cannot be changed",
-                          change_alarm(job));
+        cause =
+            xasprintf("the job %s: %s",
+                      change_has_stopped(job) ? "is stopped for a restart, and cannot be started"
+                      : change_has_fallen_back(job) ? "could not be restarted"
+                                                    : "cannot be changed",
+                      change_alarm(job));
         alert.severity = SEVERITY_CRITICAL;
-        alert.action = "the write is being tried again";
+        alert.action = change_has_stopped(job) ? "gputide keeps trying, and the annotation "
+                                                 "gputide/stopped has the command that starts it"
+                       : change_has_fallen_back(job)
+                           ? "it goes on as it was, and the next restart waits"
+                           : "the write is being tried again";
         alert.next = "gputide doctor";
     } else if (job->alerting == REASON_CHECKPOINT_STUCK) {
         cause = xasprintf("gputide/checkpointing has been set for over %s; remove it if no "
@@ -138,6 +144,7 @@ static struct log_entry entry_of(const struct job *job, enum entry_type type,
         .message = change_event.why,
         .rule = change_event.rule,
         .has_sizes = decision->action == ACTION_RESIZE,
+        .by_restart = decision->by_restart,
         .from = decision->size,
         .to = decision->target,
     };
@@ -156,12 +163,18 @@ void event_change(const struct job *job, struct change_event change_event)
                     entry.reason == REASON_WORKERS_IDLE || entry.reason == REASON_QUEUE_STOPPED;
     entry.tell_owner = true;
     log_entry_add(job->agent, &entry);
+    if (change_event.is_setback)
+        return;
     /* The notice's own alert has told of these. */
     if (decision_answers_notice(change_event.decision))
         return;
     AUTO_FREE char *action =
-        xasprintf("%s from %d to %d", agent_is_dry_run(job->agent) ? "would resize" : "resized",
-                  entry.from, entry.to);
+        entry.by_restart && entry.from == entry.to
+            ? xasprintf("%s at %d", agent_is_dry_run(job->agent) ? "would restart" : "restarted",
+                        entry.to)
+            : xasprintf("%s from %d to %d",
+                        agent_is_dry_run(job->agent) ? "would resize" : "resized", entry.from,
+                        entry.to);
     AUTO_JSON *extra =
         json_pack("{sisiss*}", "from", entry.from, "to", entry.to, "rule", entry.rule);
     alert_raise(job->agent, &(struct alert){
@@ -182,6 +195,21 @@ void event_not_written(const struct job *job, struct change_event change_event, 
     entry.message = why;
     entry.warning = text_equal(outcome, "failed");
     log_entry_add(job->agent, &entry);
+}
+
+void event_restart_taken(const struct job *job, struct change_event change_event, bool runs)
+{
+    const char *cause = runs ? "somebody else has started it in the middle of a restart"
+                             : "its owner has claimed the stop in the middle of a restart";
+    event_not_written(job, change_event, "dropped", cause);
+    alert_raise(job->agent, &(struct alert){
+                                .reason = runs ? REASON_MANUAL_RESIZE : REASON_SUSPENDED,
+                                .severity = runs ? SEVERITY_INFO : SEVERITY_WARNING,
+                                .job = job,
+                                .cause = cause,
+                                .action = runs ? "the restart is dropped"
+                                               : "it stays stopped until its owner starts it",
+                            });
 }
 
 static void tell_outcome(const struct job *job, const char *outcome, const char *message)
@@ -237,7 +265,7 @@ void event_deletion(const struct job *job)
 void event_left_stopped(const struct job *job, const char *why)
 {
     static const char remedy[] = "its annotation gputide/stopped has the command that starts it";
-    AUTO_FREE char *cause = xasprintf("it is stopped for a move, but %s", why);
+    AUTO_FREE char *cause = xasprintf("it is stopped for a restart, but %s", why);
     AUTO_FREE char *message = xasprintf("%s; %s", cause, remedy);
     log_entry_add(job->agent, &(struct log_entry){.type = ENTRY_NOTICE,
                                                   .reason = REASON_SUSPENDED,

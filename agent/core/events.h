@@ -7,6 +7,7 @@ struct change_event {
     const struct decision *decision;
     const char *rule; /* may be NULL */
     const char *why;
+    bool is_setback; /* a restart has ended where it began, which has an alert of its own */
 };
 
 /* What is new in an evaluation that changes nothing, and the job's standing alert. */
@@ -25,3 +26,5 @@ void event_superseded(const struct job *job);
 void event_deletion(const struct job *job);
 
 void event_left_stopped(const struct job *job, const char *why);
+/* Somebody else has started a job that was stopped for a restart, or keeps it stopped. */
+void event_restart_taken(const struct job *job, struct change_event change_event, bool runs);

@@ -140,9 +140,11 @@ static void catch_up(struct job *job, const struct evaluation *evaluation)
         state_store_load(job->agent->state_store, job, situation_size(situation));
     change_forget_departed(job);
     change_settle_after_restart(job);
-    if (change_is_in_doubt(job))
+    if (change_is_in_doubt(job) || change_holds_job(job))
         return;
     other_writers_follow(job, situation);
+    if (situation->restart.stopped)
+        return;
     event_rollout_end(job, situation,
                       job_state_follow(&job->state, job->policy, situation, evaluation->now));
 }

@@ -34,9 +34,10 @@ struct job {
     double facts[FACT_COUNT]; /* that it was made on; see fact_number() */
     bool remembered;          /* `state` is filled in: the job has been seen whole */
     bool evaluated, finished, brake_exempt;
-    bool deselected; /* no policy selects it now; it keeps the last until its move has ended */
-    uint64_t stored; /* digest of what was last journalled */
-    wall_time stamp; /* the value of gputide/last-scaled that `state` accounts for */
+    bool seen_stopped; /* for a restart, which may be another host's */
+    bool deselected;   /* no policy selects it now; it keeps the last until its move has ended */
+    uint64_t stored;   /* digest of what was last journalled */
+    wall_time stamp;   /* the value of gputide/last-scaled that `state` accounts for */
 
     struct change *change;   /* from its intent until its last step has ended */
     struct backoff *backoff; /* of a write that keeps failing */

@@ -24,6 +24,8 @@ static json_t *entry_to_json(const struct agent *agent, const struct log_entry *
         json_set_int(value, "from", entry->from);
         json_set_int(value, "to", entry->to);
     }
+    if (entry->by_restart)
+        json_set_bool(value, "by_restart", true);
     if (entry->outcome)
         json_set_text(value, "outcome", entry->outcome);
     json_set_bool(value, "dry_run", agent_is_dry_run(agent));
@@ -39,7 +41,11 @@ char *entry_sentence(const json_t *entry)
     struct buf out = BUF(16 * KIB);
     if (text_equal(type, "intent"))
         buf_add_text(&out, json_at(entry, "to") ? "about to write " : "about to evict");
-    if (json_at(entry, "to"))
+    if (written && json_true_at(entry, "by_restart") &&
+        json_equal(json_at(entry, "from"), json_at(entry, "to")))
+        buf_printf(&out, "%s at %d", dry_run ? "would restart" : "restarted",
+                   (int)json_int_at(entry, "to", 0));
+    else if (json_at(entry, "to"))
         buf_printf(&out, "%s%d -> %d",
                    !written  ? ""
                    : dry_run ? "would resize "

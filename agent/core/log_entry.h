@@ -23,7 +23,7 @@ struct log_entry {
     const char *subject;   /* without a job: what it is about, such as a source */
     const char *message;
     const char *rule, *outcome; /* optional */
-    bool has_sizes;
+    bool has_sizes, by_restart;
     int from, to;
     bool warning;
     bool tell_owner; /* also record an Event on the job */

@@ -3,7 +3,9 @@
 #include "agent/core/backend.h"
 #include "agent/core/change.h"
 #include "agent/core/fleet.h"
+#include "agent/core/other_writers.h"
 #include "policy/annotations.h"
+#include "policy/restart.h"
 
 #include <string.h>
 
@@ -45,15 +47,18 @@ static void bar_by_state(const struct job *job, struct evaluation *evaluation)
                                       : "it has no worker group");
 }
 
-static void count_workers(const struct worker_set *set, struct situation *situation)
+static void count_workers(const struct job *job, struct situation *situation)
 {
+    const struct worker_set *set = &job->workers;
+    int before[MOST_GROUPS];
+    situation->restart.stopped = change_sizes_before_stop(job, before);
     AUTO_FREE struct worker *workers = xcalloc(set->replicas.count + 1, sizeof *workers);
     size_t next = 0;
     situation->group_count = (int)set->groups.count;
     for (int i = 0; i < situation->group_count; i++) {
         const struct worker_group *spec = set->groups.items[i].spec;
         situation->groups[i] = (struct group_situation){
-            .size = spec->size,
+            .size = situation->restart.stopped ? before[i] : spec->size,
             .min = spec->min,
             .max = spec->max,
             .step = spec->step,
@@ -83,13 +88,15 @@ void job_survey(struct job *job, struct evaluation *evaluation, bool thorough)
         .copes = workload->copes,
         .sized_at_start = workload->sized_at_start,
         .fixed = workload->restartable,
-        .refused = evaluation->now < job->refused_move.until,
+        /* The planner's start fails for the sake of its new place. */
+        .refused = evaluation->now < job->refused_move.until &&
+                   !reason_is_planned(job->refused_move.trigger),
     };
 
     if (!job->backend->survey(job, evaluation))
         bar(evaluation, REASON_CLUSTER_UNKNOWN, NULL);
     JOB_MODULES_CALL(job, mark, job);
-    count_workers(&job->workers, situation);
+    count_workers(job, situation);
     bar_by_state(job, evaluation);
 
     struct error error = {0};
@@ -114,6 +121,12 @@ void job_gather_facts(struct job *job, struct evaluation *evaluation, bool is_re
         bar(evaluation, REASON_STANDBY, NULL);
     if (change_obstacle(job))
         bar(evaluation, REASON_IN_FLIGHT, change_obstacle(job));
+    if (situation->restart.stopped)
+        bar(evaluation, REASON_IN_FLIGHT,
+            agent_is_dry_run(agent)
+                ? "it is stopped for a restart, which a dry run does not finish; "
+                  "its annotation gputide/stopped has the command that starts it"
+                : STOPPED_FOR_RESTART);
     situation->braked_until = fleet_braked_until(agent->fleet, job);
     situation->braked = situation->braked_until;
     evaluation->warm_at = job_state_warm_at(&job->state, job->policy, situation);
@@ -129,7 +142,7 @@ void job_gather_facts(struct job *job, struct evaluation *evaluation, bool is_re
     change_observe_evictions(job, evaluation);
     /* Scaling to zero by hand is how people stop a Deployment or a StatefulSet. */
     if (!situation->size_is_floor && !situation_size(situation) && !job->state.initial &&
-        job->policy->min && !situation->hold_min)
+        ((job->policy->min && !situation->hold_min) || other_writers_removed_note(job->workload)))
         bar(evaluation, REASON_SUSPENDED,
             "its owner has set its size to 0; it is managed again once it has a worker");
     situation->bad_limit &= !situation->barred;
@@ -144,6 +157,25 @@ void job_observe(struct job *job, struct evaluation *evaluation, bool thorough)
 {
     job_survey(job, evaluation, thorough);
     job_gather_facts(job, evaluation, false);
+}
+
+static void describe_way(const struct job *job, const struct evaluation *evaluation,
+                         struct buf *out)
+{
+    const struct decision *decision = &evaluation->decision;
+    const struct situation *situation = &evaluation->situation;
+    if (decision->action != ACTION_RESIZE || decision->trigger == REASON_MIGRATE ||
+        decision->trigger == REASON_RISK_MIGRATE)
+        return;
+    if (decision->by_restart) {
+        buf_add_text(out, "; all its workers restart together");
+    } else if (restart_is_needed(job->policy, situation, decision->trigger, decision->sizes)) {
+        const char *why = !situation->restart.stop_by ? job->workload->why_no_stop
+                          : situation->may_lose_nodes ? evaluation->may_lose_nodes_why
+                                                      : "its last restart failed";
+        buf_printf(out, "; it is resized in place, as %s",
+                   why ? why : "it cannot be stopped as a whole");
+    }
 }
 
 char *job_describe(const struct job *job, const struct evaluation *evaluation)
@@ -167,8 +199,11 @@ char *job_describe(const struct job *job, const struct evaluation *evaluation)
         if (told[i] && evaluation->details[told[i]] && (i == 0 || told[i] != told[i - 1]))
             buf_printf(&out, " (%s)", evaluation->details[told[i]]);
     const char *why_lighter = decision->migration.way == WAY_CANNOT_STOP ? workload->why_no_stop
-                              : decision->migration.way == WAY_KEEPS_NODES ? evaluation->may_lose_nodes_why : NULL;
+                              : decision->migration.way == WAY_KEEPS_NODES
+                                  ? evaluation->may_lose_nodes_why
+                                  : NULL;
     if (why_lighter && *why_lighter && decision->reason != REASON_RENDEZVOUS_HOST)
         buf_printf(&out, " (%s)", why_lighter);
+    describe_way(job, evaluation, &out);
     return buf_take(&out);
 }

@@ -23,8 +23,20 @@ static int annotated_size(const struct workload *workload, const char *key, int 
                                                                                  : fallback;
 }
 
+int other_writers_last_size(const struct workload *workload)
+{
+    return annotated_size(workload, ANNOTATION_LAST_SIZE, 0);
+}
+
+bool other_writers_removed_note(const struct workload *workload)
+{
+    return other_writers_stamp(workload) && other_writers_last_size(workload) &&
+           !labels_get(workload->annotations, ANNOTATION_STOPPED) &&
+           (!workload->size_manager || text_equal(workload->size_manager, "gputide"));
+}
+
 /* A write by another host, or by this one before it lost its journal. */
-static void adopt(struct job *job, wall_time stamp, int size, msec now)
+static void adopt(struct job *job, wall_time stamp, int size, bool restarted, msec now)
 {
     struct job_state *state = &job->state;
     int written = annotated_size(job->workload, ANNOTATION_LAST_SIZE, size);
@@ -33,11 +45,12 @@ static void adopt(struct job *job, wall_time stamp, int size, msec now)
     bool first_sight = !job->evaluated && !job->stamp && state->size == size;
     int spent = state->restarts_spent, from = state->size;
     job->stamp = stamp;
-    if (written != state->size && !first_sight) {
+    if ((written != state->size || restarted) && !first_sight) {
         const struct decision decision = {
             .voluntary = true,
             /* An older version writes no count, and its shrink may be for a loss. */
             .restarts = written < state->size && !loss_is_covered(state, moment),
+            .by_restart = restarted,
             .size = state->size,
             .target = written,
         };
@@ -45,13 +58,15 @@ static void adopt(struct job *job, wall_time stamp, int size, msec now)
             return;
         job_state_changed(state, job->policy, &decision, moment);
         job->last_change = (struct decision_summary){0};
-        log_entry_add(job->agent, &(struct log_entry){.type = ENTRY_NOTICE,
-                                                      .reason = REASON_STANDBY,
-                                                      .job = job,
-                                                      .message = "another host resized it",
-                                                      .has_sizes = true,
-                                                      .from = from,
-                                                      .to = written});
+        log_entry_add(job->agent,
+                      &(struct log_entry){.type = ENTRY_NOTICE,
+                                          .reason = REASON_STANDBY,
+                                          .job = job,
+                                          .message = restarted ? "another host restarted it"
+                                                               : "another host resized it",
+                                          .has_sizes = true,
+                                          .from = from,
+                                          .to = written});
     }
     if (written != from || first_sight) {
         int count = annotated_size(job->workload, ANNOTATION_RESTARTS, state->restarts_spent);
@@ -72,12 +87,14 @@ void other_writers_follow(struct job *job, const struct situation *situation)
     int size = situation_size(situation);
     msec now = agent_now(job->agent);
     wall_time stamp = other_writers_stamp(workload);
+    bool restarted = job->seen_stopped && !situation->restart.stopped;
+    job->seen_stopped = situation->restart.stopped;
     /* An older stamp comes from a saved manifest that somebody has applied again. */
     if (stamp > job->stamp)
-        adopt(job, stamp, size, now);
+        adopt(job, stamp, size, restarted, now);
     else if (stamp)
         job->stamp = stamp;
-    if (size == state->size)
+    if (size == state->size || situation->restart.stopped)
         return;
 
     struct log_entry entry = {
@@ -102,6 +119,9 @@ void other_writers_follow(struct job *job, const struct situation *situation)
         message = xstrdup(workload->setback);
         state->size = size;
         state->rollout = (struct rollout){0};
+    } else if (!size && workload->size_manager && other_writers_removed_note(workload)) {
+        job_state_resized_by_owner(state, job->policy, size, now);
+        message = xstrdup("its owner keeps it stopped");
     } else {
         entry.warning = job_state_resized_by_owner(state, job->policy, size, now);
         message = xasprintf("%s %s; the scale interval starts again",

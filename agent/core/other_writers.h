@@ -7,3 +7,7 @@
 wall_time other_writers_stamp(const struct workload *workload);
 /* Makes the job's state agree with its size in the cluster, and logs who changed it. */
 void other_writers_follow(struct job *job, const struct situation *situation);
+/* The size that gputide last counted the job as having; 0 if the job does not say. */
+int other_writers_last_size(const struct workload *workload);
+/* For a job of size 0: whether a restart stopped it, and its owner then removed the note. */
+bool other_writers_removed_note(const struct workload *workload);

@@ -13,6 +13,7 @@ struct step_write {
     int restarts;    /* that the job has spent once it is written */
     char *stop_note; /* for STEP_STOP: what the job is to say about its start */
 
+    int size;       /* that the job counts as having: a restart's stop leaves that as it was */
     bool urgent;    /* it answers a reclaim notice */
     bool contended; /* the last try lost a conflict */
     /* Called once, and never from inside a hook. */

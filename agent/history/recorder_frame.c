@@ -99,6 +99,7 @@ static const struct field job_fields[] = {
     {"restart.refused", JOB(restart.refused, FLAG)},
     {"restart.has_own_way", JOB(restart.has_own_way, FLAG)},
     {"restart.own_way", JOB(restart.own_way, INT), .most = RESIZE_BY_RESTART},
+    {"restart.claimed", JOB(restart.claimed, INT), COUNTS},
     {"restart.stopped", JOB(restart.stopped, FLAG)},
     {"share.growth_limit", JOB(share.growth_limit, NAME), NAMED},
     {"share.ceiling", JOB(share.ceiling, INT), COUNTS},

@@ -148,7 +148,8 @@ static void promise_cost(struct job *job, const struct planned_job *planned,
 {
     const struct plan *plan = &planned->plan;
     bool leaves =
-        (decision->action && is_planned(decision) && plan->destination >= 0) || job->change;
+        (decision->action && reason_is_planned(decision->trigger) && plan->destination >= 0) ||
+        job->change;
     struct plan_option option = leaves ? plan->verdict.choice : plan->problem.current;
     if (plan->verdict.known && option.size && !agent_is_dry_run(job->agent))
         budgets_promise(job,

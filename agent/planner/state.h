@@ -98,11 +98,6 @@ static inline struct planned_job *planned_job_of(const struct job *job)
     return *(struct planned_job **)job->module_state[MODULE_PLANNER];
 }
 
-static inline bool is_planned(const struct decision *decision)
-{
-    return decision->trigger == REASON_PLAN || decision->trigger == REASON_SAFETY_NET;
-}
-
 static inline money place_cost(const struct place *place)
 {
     return llround(place->price * MONEY_UNIT);

@@ -298,12 +298,6 @@ static struct plan_option resize(struct replay_run *run, struct driven *driven)
     if (run->is_watched)
         describe(run, driven);
     job_state_changed(&driven->state, run->scenario_job->policy, decision, run->world->now);
-    /* The start follows within the tick, and the two are shown as one change. */
-    if (planned && driven->situation.plan.by_stop) {
-        decision->target = driven->situation.plan.sizes[0];
-        const struct decision start = {.trigger = decision->trigger, .target = decision->target};
-        job_state_changed(&driven->state, run->scenario_job->policy, &start, run->world->now);
-    }
     bool grows = decision->target > decision->size;
     /* Choosing a pool for a job that has not started changes nothing. */
     run->result.resizes += decision->target != decision->size || run->region >= 0;

@@ -114,14 +114,14 @@ static void state_terms(struct job *job, const struct evaluation *evaluation, bo
     budgets_over(job, demand->budgets);
 
     int sizes[MOST_GROUPS];
-    /* A job that is stopped for a move keeps its claim to what it will start with. */
-    bool moves = change_has_stopped(job) ||
-                 (is_changing && situation->plan.by_stop &&
-                  (decision->trigger == REASON_PLAN || decision->trigger == REASON_SAFETY_NET));
-    for (int i = 0; i < situation->group_count; i++)
-        sizes[i] = moves         ? situation->plan.sizes[i]
-                   : is_changing ? decision->sizes[i]
-                                 : situation->groups[i].size;
+    /* A job that restarts keeps its claim to all that it may start with. */
+    bool is_stopped_now = change_sizes_at_start(job, sizes);
+    for (int i = 0; i < situation->group_count; i++) {
+        int size = situation->groups[i].size;
+        sizes[i] = is_stopped_now ? sizes[i] : is_changing ? decision->sizes[i] : size;
+        if (is_changing && decision->trigger == REASON_MIGRATE)
+            sizes[i] = int_max(sizes[i], size);
+    }
     /* Workers above a floor are paid for too, and one slot stands for those that are not known. */
     if (situation->size_is_floor)
         sizes[0] = int_max(int_max(sizes[0], situation_running(situation)),

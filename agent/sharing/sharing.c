@@ -1,6 +1,7 @@
 /* Shares the cluster's room and the budgets between the jobs. */
 #include "agent/sharing/sharing.h"
 
+#include "agent/core/change.h"
 #include "agent/preemption/preemption.h"
 #include "agent/sharing/budgets.h"
 #include "agent/sharing/state.h"
@@ -116,6 +117,8 @@ static void observe(void *context, const struct job *job, struct evaluation *eva
 {
     if (demand_takes_part(job))
         result_observe(context, job, evaluation);
+    if (change_is_about_to_start(job))
+        restart_room_observe(context, job, &evaluation->situation);
 }
 
 static void decided(void *context, struct job *job, const struct evaluation *evaluation)

@@ -135,3 +135,6 @@ void share_details(struct sharing *self, const struct job *job, struct evaluatio
 void share_describe_job(void *context, struct job *job, bool in_full, json_t *row);
 void share_diagnose(void *context, struct job *job, const struct evaluation *evaluation,
                     struct doctor *doctor);
+
+/* restart_room.c: sets each group's room to all that the stopped job could start with. */
+void restart_room_observe(struct sharing *self, const struct job *job, struct situation *situation);

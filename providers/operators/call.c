@@ -306,7 +306,7 @@ static bool check_resize(const struct workload *workload, const struct resize *r
         const struct worker_group *group = &workload->groups.items[i];
         int size = resize->sizes[i];
         /* In a suspended job that is 0, and the group comes back as it was. */
-        if (size == group->size)
+        if (size == group->size || resize->restores)
             continue;
         /* A job that is outside its bounds may be moved towards them. */
         bool too_small = size < group->min && (size < group->size || workload->parked);

@@ -29,7 +29,7 @@ struct resize {
     enum suspension suspension; /* when it begins, `sizes` are ignored */
     msec pending_timeout;
     bool urgent;   /* it answers a reclaim notice */
-    bool restores; /* it starts a job again as gputide found it */
+    bool restores; /* it stops a job for a restart, or starts it as gputide found it */
     /* The last try lost a conflict. This one is not to fail merely because the status changes. */
     bool contended;
 };

@@ -224,6 +224,14 @@ bool reading_is_set_by_another(const json_t *object, const char *path)
     return false;
 }
 
+/* Writing true over true leaves no trace, so an owner removes the note of a restart instead. */
+static bool is_kept_stopped(const struct workload *workload)
+{
+    const char *last_size = labels_get(workload->annotations, "gputide/last-size");
+    return last_size && !text_equal(last_size, "0") &&
+           !labels_get(workload->annotations, "gputide/stopped");
+}
+
 void reading_suspension(struct workload *workload, const json_t *object, const char *path)
 {
     workload->can_suspend = true;
@@ -231,8 +239,8 @@ void reading_suspension(struct workload *workload, const json_t *object, const c
     if (!json_true_at(object, path))
         return;
     /* The annotation stays behind when the owner resumes the job by hand. */
-    workload->parked =
-        reading_annotation(object, PARKED_ANNOTATION) && !reading_is_set_by_another(object, path);
+    workload->parked = reading_annotation(object, PARKED_ANNOTATION) &&
+                       !is_kept_stopped(workload) && !reading_is_set_by_another(object, path);
     if (!workload->parked)
         reading_verdict(workload, WORKLOAD_SUSPENDED, "%s is true", path);
 }
@@ -244,7 +252,9 @@ void reading_no_stop(struct workload *workload, const char *why)
 
 void reading_zeroing(struct workload *workload, bool is_zeroed)
 {
-    workload->parked = is_zeroed;
+    workload->parked = is_zeroed && !is_kept_stopped(workload);
+    if (is_zeroed && !workload->parked)
+        reading_verdict(workload, WORKLOAD_SUSPENDED, "its owner keeps it at size 0");
     workload->can_suspend = is_zeroed || elasticity_is_fixed(workload);
     workload->stop_by = workload->can_suspend ? STOP_BY_SUSPEND : STOP_BY_ZERO;
 }
@@ -461,8 +471,10 @@ void workload_read(struct workload *workload, const struct job_kind *kind, const
     check_groups(workload);
     conclude_stops(workload);
     elasticity_conclude(workload);
-    VEC_FOREACH (group, &workload->groups)
+    VEC_FOREACH (group, &workload->groups) {
+        group->parked_size = group->size;
         group->size = workload->parked ? 0 : group->size;
+    }
     if (!workload->size_field)
         workload->size_field = xstrdup("spec");
     workload->state = workload->details->state;

@@ -47,6 +47,6 @@ bool workload_depends_on(const struct workload *workload, const struct kube_pod 
 
 bool workload_can_only_be_restored(const struct workload *workload)
 {
-    return workload->can_steer &&
+    return (workload->can_steer || workload->parked || workload->stop_by == STOP_BY_ZERO) &&
            (workload->state == WORKLOAD_NOT_ELASTIC || workload->state == WORKLOAD_BAD_ANNOTATION);
 }

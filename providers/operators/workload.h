@@ -30,6 +30,7 @@ enum ending {
 struct worker_group {
     char *name;
     int size;
+    int parked_size; /* what its spec says while it is parked, and `size` is 0 */
     int min, max; /* the owner's bounds and the kind's; 0 and MOST_WORKERS where there are none */
     int step;     /* the size is a multiple of this */
     enum removal removal;

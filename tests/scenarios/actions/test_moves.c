@@ -56,10 +56,10 @@ TEST(moves, the_stopped_job_says_so_and_gives_the_command_that_starts_it)
     SCENE scene;
     REQUIRE(stop_for_move(&scene, SIM_STATEFUL_SET));
     const char *note = scene_annotation(&scene, STOPPED);
-    CHECK_HAS(note, "gputide has stopped this job to move it");
+    CHECK_HAS(note, "gputide has stopped this job for a restart");
     CHECK_HAS(note, "kubectl -n ml patch statefulsets.apps bert --type merge -p");
     AUTO_JSON *row = rig_explain(&scene.rig, "bert");
-    CHECK_HAS(json_text_at(row, "message"), "stopped for a move");
+    CHECK_HAS(json_text_at(row, "message"), "stopped for a restart");
     CHECK_STR(play_out(&scene), "0, 4");
     CHECK(!scene_annotation(&scene, STOPPED));
 }
@@ -130,7 +130,7 @@ TEST(moves, a_start_that_is_refused_falls_back_to_where_the_job_was)
         scene.rig.host.refusals[0] = refusals[i];
         CHECK_STR(play_out(&scene), "0, 4");
         CHECK_INT(scene_running_on_spot(&scene), passes_in_time ? 4 : 0);
-        CHECK_INT(host_count(&scene.rig.host, "resized 0 -> 4: it could not be moved"),
+        CHECK_INT(host_count(&scene.rig.host, "restarted at 4: it starts again as it was"),
                   !passes_in_time);
     }
 }
@@ -207,7 +207,7 @@ TEST(moves, a_dry_run_stops_nothing_and_starts_nothing)
     scene_set_goal(&scene);
     REQUIRE(host_start(&scene.rig.host, dry_run));
     CHECK_STR(play_out(&scene), "");
-    CHECK_INT(host_count(&scene.rig.host, "would resize 4 -> 0"), 1);
+    CHECK_INT(host_count(&scene.rig.host, "would restart at 4"), 1);
 
     SCENE stopped;
     REQUIRE(stop_for_move(&stopped, SIM_STATEFUL_SET));
@@ -226,6 +226,8 @@ TEST(moves, one_that_the_first_release_began_is_finished)
         AUTO_JSON *job = record_in(&scene, "jobs");
         AUTO_JSON *plan = record_in(&scene, "plans");
         json_object_del(job, "intent");
+        json_set_int(json_at(job, "memory"), "size", 0);
+        sim_annotate(scene.rig.sim, scene.bert, "gputide/last-size", "0");
         json_set_time(plan, "moving", was_moving ? agent_wall(agent) : 0);
         REQUIRE(host_start(&scene.rig.host, ""));
         journal_put(scene.rig.host.agent->journal, "jobs", uid, job);
@@ -356,9 +358,9 @@ TEST(moves, a_job_that_another_controller_claims_while_it_is_stopped_raises_the_
 static void refuse_steered_start(void *context, const struct log_entry *entry)
 {
     struct scene *scene = context;
-    if (entry->type == ENTRY_INTENT && entry->to && !strstr(entry->message, "where it was"))
+    if (entry->type == ENTRY_INTENT)
         scene->rig.host.refusals[0] =
-            (struct refusal){KUBE_MERGE_PATCH, "statefulsets", ERROR_INVALID, .times = 1};
+            (struct refusal){KUBE_MERGE_PATCH, "statefulsets", ERROR_INVALID, .times = 1, .skip = 1};
 }
 
 TEST(moves, the_safety_net_does_not_stop_a_job_over_and_over_for_a_move_that_is_refused)
@@ -374,27 +376,29 @@ TEST(moves, the_safety_net_does_not_stop_a_job_over_and_over_for_a_move_that_is_
     for (int i = 0; i < 60 && !host_count(&scene.rig.host, "safety-net"); i++)
         rig_play(&scene.rig, MINUTE);
     rig_play(&scene.rig, 3 * MINUTE);
-    CHECK_HAS(host_log(&scene.rig.host), "safety-net: resized 4 -> 0");
+    CHECK_HAS(host_log(&scene.rig.host), "safety-net: restarted at 4");
     REQUIRE(CHECK_STR(scene_writes(&scene), "0, 4, 0, 4"));
     CHECK_INT(pages(&scene, REASON_WRITE_FAILED), 1);
 
     /* The waits are 5, 10, 20 and 40 minutes, through a restart. */
     REQUIRE(host_start(&scene.rig.host, MOVE));
     rig_play(&scene.rig, HOUR);
-    CHECK_INT(host_count(&scene.rig.host, "safety-net: resized 4 -> 0"), 4);
+    CHECK_INT(host_count(&scene.rig.host, "safety-net: restarted at 4"), 4);
     scene.rig.logged = NULL;
     rig_play(&scene.rig, HOUR);
     CHECK_INT(sim_running(scene.rig.sim, scene.bert), 4);
     CHECK_INT(scene_running_on_spot(&scene), 0);
 }
 
-static void lapse_at_start(void *context, const struct log_entry *entry)
+/* A start that loses a conflict is tried again at once, so this lapse comes just before one. */
+static void lapse_at_start(void *context, const struct kube_request *request)
 {
     struct scene *scene = context;
-    if (entry->type != ENTRY_INTENT)
+    if (!text_equal(request->resource->plural, "statefulsets"))
         return;
     scene->rig.host.agent->env.gate.lease_ends = 0;
-    scene->rig.logged = NULL;
+    scene->rig.sim->requested = NULL;
+    sim_annotate(scene->rig.sim, scene->bert, "touched", "true");
 }
 
 TEST(moves, a_lease_that_lapses_just_before_the_start_is_no_refusal_of_the_move)
@@ -402,8 +406,7 @@ TEST(moves, a_lease_that_lapses_just_before_the_start_is_no_refusal_of_the_move)
     SCENE scene;
     REQUIRE(stop_for_move(&scene, SIM_STATEFUL_SET));
     REQUIRE(host_reload(&scene.rig.host, "lease = {};" MOVE));
-    scene.rig.logged = lapse_at_start;
-    scene.rig.context = &scene;
+    scene.rig.sim->requested = lapse_at_start;
     CHECK_STR(play_out(&scene), "0, 4");
     CHECK_INT(scene_running_on_spot(&scene), 4);
     CHECK_INT(pages(&scene, REASON_WRITE_FAILED), 0);

@@ -6,11 +6,11 @@
 /* Ends between the halves of a move, before the agent has seen the old workers go. */
 static bool play_until_stopped(struct rig *rig)
 {
-    const char *resizes = "";
+    const struct sim_job *bert = sim_find_job(rig->sim, "bert");
     rig->sim->server.lag = 5 * SECOND;
-    for (msec played = 0; played < HOUR && !*resizes; played += SECOND)
-        resizes = rig_play(rig, SECOND);
-    return CHECK_STR(resizes, "plan 2>0") && CHECK_STR(rig_play(rig, SECOND), "");
+    for (msec played = 0; played < HOUR && bert->size; played += SECOND)
+        rig_play(rig, SECOND);
+    return CHECK_STR(rig_play(rig, SECOND), "") && CHECK_INT(bert->size, 0);
 }
 
 TEST(planning, a_move_is_finished_after_a_crash_between_its_halves)
@@ -23,7 +23,7 @@ TEST(planning, a_move_is_finished_after_a_crash_between_its_halves)
         host_kill(&rig.host);
         rig_play(&rig, absence);
         steered_configure(&rig, PAIR);
-        CHECK_HAS(rig_play(&rig, MINUTE), "plan 0>2");
+        CHECK_HAS(rig_play(&rig, MINUTE), "plan 2>2");
         CHECK_INT(steered_running_on(&rig, "SPOT"), 2);
     }
 }
@@ -69,7 +69,7 @@ TEST(planning, a_freeze_holds_the_stop_and_not_the_safety_net)
     steered_lose(&rig, "SPOT");
     CHECK_STR(rig_play(&rig, 30 * MINUTE), "");
     steered_check_told(&rig, "frozen");
-    CHECK_STR(rig_play(&rig, HOUR), "safety-net 2>0, safety-net 0>2");
+    CHECK_STR(rig_play(&rig, HOUR), "safety-net 2>2");
     CHECK_INT(steered_running_on(&rig, "ON_DEMAND"), 2);
 }
 

@@ -137,6 +137,7 @@ static void on_entry(void *context, const struct log_entry *entry)
     if (entry->has_sizes) {
         json_set_int(value, "from", entry->from);
         json_set_int(value, "to", entry->to);
+        json_set_bool(value, "by_restart", entry->by_restart);
     }
     AUTO_FREE char *sentence = entry_sentence(value);
     buf_printf(&host->log, "%s %s: %s\n", types[entry->type], reason_name(entry->reason), sentence);

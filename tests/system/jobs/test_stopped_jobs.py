@@ -68,7 +68,7 @@ def test_a_clean_stop_of_the_service_starts_the_job_first(cluster, proxy, agent)
     proxy.inject(stop_unseen, lambda request: request.method == "PATCH", times=1)
     cluster.patch("StatefulSet", "bert", {"metadata": {"annotations": {
         **GOAL, "gputide/deadline": "12h"}}})
-    lab.wait_for(lambda: "stopped for a move" in agent.json("explain", "bert")["message"], "a stop")
+    lab.wait_for(lambda: "stopped for a restart" in agent.json("explain", "bert")["message"], "a stop")
     agent.stop()
     assert cluster.size("StatefulSet", "bert") == 2 and not note_on(cluster, "StatefulSet")
     lab.wait_for(lambda: sorted(pod["spec"]["nodeName"] for pod in cluster.pods("bert", "Running"))
