@@ -85,7 +85,8 @@ static struct situation as_started(const struct situation *situation, const int 
     for (int i = 0; i < started.group_count; i++) {
         struct group_situation *group = &started.groups[i];
         int fits = within_room && group->room_known ? group->room + group->room_coming : sizes[i];
-        fits = int_max(fits - fits % int_max(group->step, 1), group->min);
+        fits -= fits % int_max(group->step, 1);
+        fits = fits < group->min ? sizes[i] : fits;
         *group = (struct group_situation){.size = int_min(fits, sizes[i]),
                                           .min = group->min,
                                           .max = group->max,

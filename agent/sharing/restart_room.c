@@ -23,8 +23,12 @@ void restart_room_observe(struct sharing *self, const struct job *job, struct si
     if (!self->sees_nodes || !filed || filed->unmodelled ||
         (int)filed->groups.count != situation->group_count)
         return;
+    /* The job's own pods have only just gone. */
+    if (!room_view_catch_up(self->view, agent_wall(self->agent)))
+        return;
     struct room room = {0};
     room_view_copy(self->view, sharing_node_is_closed, self->agent, &room);
+    room_open(&room);
     int claimed = situation->restart.claimed = claimed_by_others(self, job);
     for (int i = 0; i < situation->group_count; i++) {
         const struct demand_group *asked = &filed->groups.items[i];

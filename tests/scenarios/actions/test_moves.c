@@ -226,7 +226,7 @@ TEST(moves, one_that_the_first_release_began_is_finished)
         AUTO_JSON *job = record_in(&scene, "jobs");
         AUTO_JSON *plan = record_in(&scene, "plans");
         json_object_del(job, "intent");
-        json_set_int(json_at(job, "memory"), "size", 0);
+        json_object_del(job, "stamp");
         sim_annotate(scene.rig.sim, scene.bert, "gputide/last-size", "0");
         json_set_time(plan, "moving", was_moving ? agent_wall(agent) : 0);
         REQUIRE(host_start(&scene.rig.host, ""));
