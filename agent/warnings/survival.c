@@ -9,8 +9,9 @@
 
 #define TOPIC "survival"
 
-/* Workers seldom start closer together than this. */
-static const msec least_last_call = 10 * SECOND, most_last_call = MINUTE;
+/* Workers seldom start closer together than the first. The second is torchrun's default. */
+static const msec least_last_call = 5 * SECOND, long_last_call = 30 * SECOND;
+static const msec longest_warning = 2 * MINUTE;
 
 struct survival {
     struct agent *agent;
@@ -112,18 +113,34 @@ static bool check_signal(struct doctor *doctor, const struct shutdown *shutdown)
     return true;
 }
 
-static bool check_last_call(struct doctor *doctor, const struct shutdown *shutdown)
+/* A start at the top of the launcher's range waits for no last call. */
+static bool check_last_call(struct doctor *doctor, const struct shutdown *shutdown,
+                            const struct situation *situation)
 {
+    bool below_top = false;
+    for (int i = 0; i < situation->group_count; i++)
+        below_top |= situation->groups[i].size < situation->groups[i].max;
     bool is_short = shutdown->last_call < least_last_call;
-    if (!shutdown->has_last_call || (!is_short && shutdown->last_call <= most_last_call))
+    bool is_long =
+        below_top ? shutdown->last_call >= long_last_call : shutdown->last_call > long_last_call;
+    if (!shutdown->has_last_call || (!is_short && !is_long))
         return false;
     doctor_find(doctor, VERDICT_WARNING, TOPIC,
-                "torchrun's last_call_timeout is %s, so %s; set "
-                "--rdzv-conf=last_call_timeout=%lld",
+                "torchrun's last_call_timeout is %s, so %s; set --rdzv-conf=last_call_timeout=10",
                 duration_format(shutdown->last_call).text,
                 is_short ? "a worker that starts a little late costs a second restart"
-                         : "each start below its largest size waits that long",
-                (long long)(least_last_call / SECOND));
+                         : "each start below its largest size waits that long");
+    return true;
+}
+
+static bool check_save_time(struct doctor *doctor, const struct policy *policy, msec save)
+{
+    if (policy->has_save_time || save + MIGRATION_MARGIN < longest_warning)
+        return false;
+    doctor_find(doctor, VERDICT_WARNING, TOPIC,
+                "its save is taken to last %s, so it stops as soon as a notice comes; set "
+                "save_time if a save is quicker, and it trains on while a node is found",
+                duration_format(save).text);
     return true;
 }
 
@@ -168,7 +185,8 @@ static void diagnose(void *context, struct job *job, const struct evaluation *ev
     msec save = migration_save_time(job->policy, situation);
     bool found = check_time(doctor, shutdown, save);
     found |= check_signal(doctor, shutdown);
-    found |= check_last_call(doctor, shutdown);
+    found |= check_last_call(doctor, shutdown, situation);
+    found |= migrates && check_save_time(doctor, job->policy, save);
     found |= migrates && !situation->restart.copes && check_drains(doctor, context, job);
     if (!found)
         doctor_find(doctor, VERDICT_OK, TOPIC, "its workers have %s to save after SIGTERM%s",

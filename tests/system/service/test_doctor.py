@@ -116,7 +116,8 @@ def test_what_would_spoil_a_save_is_named_with_its_fix(cluster, agent):
             for job in agent.json("doctor")["jobs"]}
 
     cluster.add_nodes(2)
-    job("sound", 90, "exec torchrun --nnodes=1:4 --shutdown-timeout=80 t.py")
+    job("sound", 90, "exec torchrun --nnodes=1:4 --shutdown-timeout=80 "
+                     "--rdzv-conf=last_call_timeout=10 t.py")
     worker = job("frail", 20, "torchrun --nnodes=1:4 --rdzv-conf=last_call_timeout=1 t.py")
     agent.configure({"version": 2, "kubernetes": cluster.config(), "policies": [
         {"name": "p", "selector": "team=research", "on_preemption": "migrate",
