@@ -92,7 +92,7 @@ static double hours_between(msec from, msec to)
     return to > from ? (double)(to - from) / (double)HOUR : 0;
 }
 
-static void charge(struct period *period, double amount, double amount_if_left)
+static void charge(struct meter_period *period, double amount, double amount_if_left)
 {
     period->spent += amount;
     for (size_t i = 0; i < COUNT_OF(period->earlier) && period->earlier[i].start; i++)
@@ -100,11 +100,12 @@ static void charge(struct period *period, double amount, double amount_if_left)
 }
 
 /* Moves to the period that begins at `start`. Only a step of the clock can return to one. */
-static void enter(struct period *period, wall_time start, bool by_step, msec now, msec remembered)
+static void enter(struct meter_period *period, wall_time start, bool by_step, msec now,
+                  msec remembered)
 {
     if (start == period->start)
         return;
-    struct period next = {.start = start, .earlier = {{period->start, period->spent, now}}};
+    struct meter_period next = {.start = start, .earlier = {{period->start, period->spent, now}}};
     /* A step back to an unknown period must not make room in the budget. */
     if (start < period->start)
         next.spent = period->spent;
@@ -122,7 +123,7 @@ static void enter(struct period *period, wall_time start, bool by_step, msec now
 }
 
 /* `from` is when the last reading was, by the clock as it is now. */
-static void advance(struct period *period, wall_time (*start_of)(wall_time), wall_time from,
+static void advance(struct meter_period *period, wall_time (*start_of)(wall_time), wall_time from,
                     wall_time until, double rate, msec now, msec remembered)
 {
     enter(period, start_of(from), true, now, remembered);

@@ -20,7 +20,7 @@ extern const struct section budget_section;
 bool budget_caps_money(const struct budget *budget);
 
 /* A day or a month of UTC, and what was spent in it. */
-struct period {
+struct meter_period {
     wall_time start;
     double spent; /* in millionths, like money */
     /* Those that the clock has left, perhaps by mistake, latest first. They are still charged. */
@@ -34,7 +34,7 @@ struct period {
 /* What the jobs under one budget have spent. Empty when zeroed. */
 struct meter {
     msec read_at;
-    struct period day, month;
+    struct meter_period day, month;
     money rate;              /* per hour, of the workers that have a price */
     int64_t unpriced;        /* the GPUs of the others; a worker without any counts as one */
     money most_expensive;    /* per GPU-hour, of all that were seen: what those are charged */

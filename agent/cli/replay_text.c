@@ -76,6 +76,9 @@ static void print_jobs(const json_t *report)
            json_real_at(report, "cost", 0), print_text(report, "currency"),
            json_real_at(report, "spot_cost", 0), json_real_at(report, "on_demand_cost", 0),
            json_real_at(report, "restart_cost", 0), json_real_at(report, "move_cost", 0));
+    if (json_real_at(report, "unused_cost", 0) >= 0.005)
+        printf("The other %.2f paid for GPUs that no worker held.\n",
+               json_real_at(report, "unused_cost", 0));
     double completion = json_real_at(report, "mean_completion_seconds", NAN);
     if (json_array_size(json_at(report, "jobs")) > 1 && !isnan(completion))
         printf("A job took %s from its arrival to its end, on average.\n",

@@ -55,7 +55,11 @@ struct standing {
 static struct standing standing_of(const struct replay_run *run)
 {
     const struct scenario_job *scenario_job = run->scenario_job;
-    double rate = (double)replay_rate(scenario_job->job, run->size);
+    /* It counts on the slowest type that it may get. */
+    double rate = INFINITY;
+    VEC_FOREACH (pool, &scenario_job->pools)
+        rate = fmin(rate,
+                    (double)replay_rate_in(run->world->scenario, scenario_job, *pool, run->size));
     double work = (double)(scenario_job->job->work * RATE_UNIT) / rate;
     return (struct standing){
         .elapsed = (double)(run->world->now - scenario_job->arrival),
@@ -189,10 +193,11 @@ static void forget_spells(struct replay_run *run)
     free(*(struct spells **)run->state);
 }
 
-static const struct replay_driver fixed = {.choose = choose_fixed};
-static const struct replay_driver spot_only = {.choose = choose_spot, .avoids_on_demand = true};
-static const struct replay_driver on_demand_only = {.choose = choose_on_demand,
-                                                    .avoids_spot = true};
+static const struct replay_driver fixed = {.choose = choose_fixed, .runs_in_cluster = true};
+static const struct replay_driver spot_only = {
+    .choose = choose_spot, .avoids_on_demand = true, .runs_in_cluster = true};
+static const struct replay_driver on_demand_only = {
+    .choose = choose_on_demand, .avoids_spot = true, .runs_in_cluster = true};
 static const struct replay_driver greedy = {.choose = choose_greedy};
 static const struct replay_driver uniform = {.choose = choose_uniform};
 static const struct replay_driver uniform_idling = {.choose = choose_uniform_idling};
@@ -272,6 +277,8 @@ const char *replay_run_baseline(const struct scenario *scenario,
     AUTO_FREE int *sizes = xcalloc(scenario->scenario_jobs.count, sizeof *sizes);
     for (size_t i = 0; i < scenario->scenario_jobs.count; i++) {
         const struct scenario_job *scenario_job = &scenario->scenario_jobs.items[i];
+        if (scenario->settings->cluster && !baseline->driver->runs_in_cluster)
+            return NOT_IN_CLUSTER;
         if (baseline->needs_deadline && !scenario_job->deadline)
             return "needs work and a deadline for every job";
         if (baseline->sizing == AT_MOST && scenario_job->bounds.cap == MOST_WORKERS)

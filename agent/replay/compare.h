@@ -4,6 +4,7 @@
 #include "agent/replay/sim.h"
 
 #define FIXED_WITH_FALLBACK "fixed-size"
+#define NOT_IN_CLUSTER "is not modelled in a cluster"
 #define FIXED_ON_SPOT "spot-only"
 #define FIXED_ON_DEMAND "on-demand-only"
 

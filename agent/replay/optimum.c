@@ -61,8 +61,8 @@ static void list_configurations(struct programme *programme, int largest)
     msec tick = programme->scenario->settings->tick;
     for (int size = bounds_at_least(&scenario_job->bounds, 1); size > 0 && size <= largest;
          size = bounds_at_least(&scenario_job->bounds, size + 1)) {
-        int64_t rate = replay_rate(job, size);
         VEC_FOREACH (pool, &scenario_job->pools) {
+            int64_t rate = replay_rate_in(programme->scenario, scenario_job, *pool, size);
             int region = job->move_cost ? replay_site_of(programme->scenario, *pool)->region : 0;
             VEC_PUSH(&programme->configurations,
                      (struct configuration){
@@ -239,6 +239,8 @@ const char *replay_optimum(const struct scenario *scenario, const struct scenari
 {
     const struct replay_job *job = scenario_job->job;
     msec tick = scenario->settings->tick;
+    if (scenario->settings->cluster)
+        return NOT_IN_CLUSTER;
     if (!job->work)
         return "needs work for every job";
     struct programme programme = {

@@ -27,6 +27,7 @@ static void put_total(json_t *row, const struct replay_total *total)
     json_set_real(row, "on_demand_cost", rounded(sum.on_demand_cost));
     json_set_real(row, "restart_cost", rounded(sum.restart_cost));
     json_set_real(row, "move_cost", rounded(sum.move_cost));
+    json_set_real(row, "unused_cost", rounded(sum.unused_cost));
 }
 
 static struct replay_total put_run(json_t *row, const struct scenario *scenario,
@@ -59,7 +60,7 @@ static void on_tick(void *context, const struct replay_tick *tick)
     const struct replay *replay = context;
     const struct replay_run *run = tick->run;
     const struct decision *decision = run->decision;
-    if (decision->action != ACTION_RESIZE)
+    if (!decision->action)
         return;
     json_t *row = json_append_object(replay->decisions);
     json_set_time(row, "time", tick->time);

@@ -18,6 +18,7 @@ struct replay_total replay_total_of(const struct scenario_job *first,
         sum->on_demand_cost += result->on_demand_cost;
         sum->restart_cost += result->restart_cost;
         sum->move_cost += result->move_cost;
+        sum->unused_cost += result->unused_cost;
         sum->work_hours += result->work_hours;
         sum->useful_work += result->useful_work;
         sum->gpu_hours += result->gpu_hours;

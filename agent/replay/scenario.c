@@ -1,74 +1,52 @@
 #include "agent/replay/scenario.h"
 
 #include "agent/holds/schedule.h"
+#include "agent/sharing/budgets.h"
+#include "base/number.h"
 
-#include <math.h>
+#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 enum {
     MOST_JOBS = 10000,
     MOST_POLICIES = 1000,
+    MOST_SPEEDS = 64,
 };
 
-struct speedup {
-    int count;
-    struct {
-        int size;
-        int64_t rate;
-    } points[MOST_SIZES + 1];
-};
-
-static bool add_point(struct speedup *speedup, char *pair)
+int64_t replay_rate_in(const struct scenario *scenario, const struct scenario_job *scenario_job,
+                       int pool, int size)
 {
-    char *colon = strchr(pair, ':');
-    int64_t size;
-    double rate;
-    if (!colon || speedup->count > MOST_SIZES)
-        return false;
-    *colon = '\0';
-    if (!text_to_int(text_trim(pair), &size) || !text_to_real(text_trim(colon + 1), &rate))
-        return false;
-    if (size == 1 && rate == 1 && speedup->count == 1)
-        return true;
-    if (size <= speedup->points[speedup->count - 1].size || size > MOST_WORKERS || rate < 0.001 ||
-        rate > MOST_WORKERS)
-        return false;
-    speedup->points[speedup->count].size = (int)size;
-    speedup->points[speedup->count++].rate = llround(rate * RATE_UNIT);
-    return true;
+    const struct replay_job *job = scenario_job->job;
+    for (size_t i = 0; i < job->speeds.count; i++) {
+        const struct replay_speed *speed = job->speeds.items[i];
+        if (text_equal(speed->instance_type, replay_site_of(scenario, pool)->instance_type))
+            return speedup_rate(speed->speedup, size);
+    }
+    return replay_rate(job, size);
 }
 
-static void *parse_speedup(const char *text, struct error *error)
+void scenario_job_situation(const struct scenario_job *scenario_job, struct situation *situation)
 {
-    struct speedup *speedup = NEW(struct speedup);
-    *speedup = (struct speedup){1, {{1, RATE_UNIT}}};
-    AUTO_FREE char *copy = xstrdup(text);
-    for (char *rest = copy, *pair; (pair = strsep(&rest, ","));) {
-        if (*text_trim(pair) && !add_point(speedup, pair)) {
-            free(speedup);
-            error_set(error, ERROR_INVALID,
-                      "cannot read the speedup; write up to %d rising sizes, each with its rate "
-                      "over that of size 1, such as \"2:1.9, 4:3.4\"",
-                      MOST_SIZES);
-            return NULL;
-        }
-    }
-    return speedup;
-}
-
-int64_t replay_rate(const struct replay_job *job, int size)
-{
-    const struct speedup *speedup = job->speedup;
-    if (!speedup || size <= 1)
-        return (int64_t)size * RATE_UNIT;
-    for (int i = 1; i < speedup->count; i++) {
-        const __typeof__(speedup->points[0]) *low = &speedup->points[i - 1], *high = low + 1;
-        if (size <= high->size)
-            return low->rate +
-                   (high->rate - low->rate) * (size - low->size) / (high->size - low->size);
-    }
-    return speedup->points[speedup->count - 1].rate;
+    const struct replay_job *job = scenario_job->job;
+    situation_init(situation);
+    situation->group_count = 1;
+    situation->groups[0] = (struct group_situation){
+        .size = job->size,
+        .max = MOST_WORKERS,
+        .step = 1,
+        .removal = job->launcher == LAUNCHER_RAY ? REMOVAL_NAMED : REMOVAL_HIGHEST_INDEX};
+    if (!job->elastic)
+        situation->groups[0].min = situation->groups[0].max = job->size;
+    situation->own_min = job->min;
+    situation->own_max = job->max;
+    situation->own_size_count = (int)job->sizes.count;
+    for (size_t i = 0; i < job->sizes.count; i++)
+        situation->own_sizes[i] = job->sizes.items[i];
+    situation->restart.fixed = job->restartable;
+    if (!job->elastic &&
+        !(job->restartable && scenario_job->policy->on_preemption == ON_PREEMPTION_MIGRATE))
+        situation->barred = REASON_NOT_ELASTIC;
 }
 
 static void *parse_start(const char *text, struct error *error)
@@ -84,7 +62,15 @@ static void *parse_start(const char *text, struct error *error)
 
 static void check_job(void *values, struct faults *faults)
 {
-    const struct replay_job *job = values;
+    struct replay_job *job = values;
+    if (job->restartable && job->elastic && setting_is_given(job, "elastic"))
+        setting_fault(faults, job, "restartable",
+                      "a restartable job has a fixed size; remove elastic or restartable");
+    if (!setting_is_given(job, "grace"))
+        job->grace = job->stop_time;
+    job->elastic &= !job->restartable;
+    if (!job->elastic && !job->size)
+        setting_fault(faults, job, "size", "a job of fixed size needs a worker; raise size");
     if (job->deadline && !job->work)
         setting_fault(faults, job, "work",
                       "a deadline needs work; add it, as hours at size 1, such as work = \"48h\"");
@@ -104,14 +90,24 @@ static const struct section job_section = {
             {JOB(name, TEXT), .required = true},
             {SETTING_AS("policy", struct replay_job, policy_name, TEXT), .required = true},
             {JOB(size, INT), .fallback = "1", .least = 0, .most = MOST_WORKERS},
+            {JOB(min, INT), .fallback = "0", .least = 0, .most = MOST_WORKERS},
+            {JOB(max, INT), .fallback = "100000", .least = 1, .most = MOST_WORKERS},
+            {JOB(sizes, INTS), .most = MOST_SIZES},
+            {JOB(elastic, BOOL), .fallback = "true"},
+            {JOB(restartable, BOOL), .fallback = "false"},
+            {JOB(launcher, WORD), .fallback = "torchrun",
+             .words = (const char *const[]){"torchrun", "ray", NULL}},
             {JOB(gpus, INT), .least = 1, .most = 1024},
             {JOB(work, DURATION), .least = SECOND, .most = LONGEST_DURATION},
             {JOB(deadline, DURATION), .least = SECOND, .most = LONGEST_DURATION},
             {JOB(arrival, DURATION), .fallback = "0s"},
             {JOB(restart_cost, DURATION), .fallback = "5m", .most = DAY},
             {JOB(stop_time, DURATION), .fallback = "30s", .most = DAY},
+            {JOB(grace, DURATION), .most = DAY},
+            {JOB(checkpoint_interval, DURATION), .most = DAY},
+            {JOB(speeds, LIST), .section = &replay_speed_section, .most = MOST_SPEEDS},
             {JOB(move_cost, MONEY), .fallback = "0"},
-            {JOB(speedup, PARSED), .parse = parse_speedup, .release = free},
+            {JOB(speedup, PARSED), .parse = speedup_parse, .release = free},
             {JOB(zones, TEXTS), .most = MOST_REPLAY_SITES},
             {JOB(instance_types, TEXTS), .most = MOST_REPLAY_SITES},
             {JOB(on_demand, BOOL), .fallback = "true"},
@@ -132,14 +128,19 @@ static const struct section on_demand_section = {
 
 #define KEY(field, kind) SETTING(struct replay_settings, field, kind)
 
-static void apply_version(void *values, struct faults *faults)
+static void check_scenario(void *values, struct faults *faults)
 {
     struct replay_settings *settings = values;
     policies_take_version(&settings->policies, settings->version, settings, faults);
+    if (settings->cluster && settings->notices)
+        setting_fault(faults, settings, "notices",
+                      "a cluster gives its own notices; remove notices, and set cluster.notice");
+    if (!settings->cluster && settings->budget)
+        setting_fault(faults, settings, "budget", "a budget needs a cluster; add cluster = { };");
 }
 
 static const struct section scenario_section = {
-    .check = apply_version,
+    .check = check_scenario,
     .name = "scenario",
     .size = sizeof(struct replay_settings),
     .settings =
@@ -152,6 +153,8 @@ static const struct section scenario_section = {
             {KEY(prices, PATH), .required = true},
             {KEY(capacity, PATH)},
             {KEY(usage, PATH)},
+            {KEY(cluster, GROUP), .section = &replay_cluster_section},
+            {KEY(budget, GROUP), .section = &budget_section},
             {KEY(idle_below, REAL), .fallback = "5", .least = 0, .most = 100},
             {KEY(notices, BOOL), .fallback = "false"},
             {KEY(on_demand_prices, LIST), .section = &on_demand_section, .most = MOST_REPLAY_SITES},
@@ -184,6 +187,9 @@ static const struct policy *find_policy(struct scenario *scenario, const struct 
     return policy;
 }
 
+static const char *const cluster_keys[] = {"restartable", "launcher", "grace",
+                                           "checkpoint_interval", NULL};
+
 static void enter_job(struct scenario *scenario, const struct replay_job *job,
                       const char *config_path, struct faults *faults)
 {
@@ -196,10 +202,19 @@ static void enter_job(struct scenario *scenario, const struct replay_job *job,
     if (!scenario_job.policy)
         return;
     struct situation situation;
-    situation_init(&situation);
-    situation.group_count = 1;
-    situation.groups[0] = (struct group_situation){.max = MOST_WORKERS, .step = 1};
+    scenario_job_situation(&scenario_job, &situation);
     bounds_of(scenario_job.policy, &situation, &scenario_job.bounds);
+    if (!job->elastic)
+        scenario_job.bounds = (struct bounds){.floor = job->size, .cap = job->size, .step = 1};
+    if (scenario_job.bounds.conflict)
+        setting_fault(faults, job, "policy",
+                      "no size is allowed by both policy \"%s\" and this job's min, max and sizes; "
+                      "widen one of them",
+                      job->policy_name);
+    for (const char *const *key = cluster_keys; *key && !scenario->settings->cluster; key++)
+        if (setting_is_given(job, *key))
+            setting_fault(faults, job, *key,
+                          "%s needs a cluster; add cluster = { }; to the scenario", *key);
     if (policy_plans(scenario_job.policy) && !job->deadline)
         setting_fault(faults, job, "deadline",
                       "policy \"%s\" plans, which needs work and a deadline; add both to this job",
@@ -228,6 +243,48 @@ static void choose_pools(const struct scenario *scenario, struct scenario_job *s
                       "the planner weighs at most %d pools, and this job could use %zu; narrow "
                       "them with zones or instance_types",
                       MOST_PLAN_POOLS, scenario_job->pools.count);
+}
+
+/* In a cluster a worker has the same GPUs on every node, and cannot use a node with fewer. */
+static void shape_worker(struct scenario *scenario, struct scenario_job *scenario_job,
+                         struct faults *faults)
+{
+    int gpus = scenario_job->job->gpus, fewest = INT_MAX;
+    size_t kept = 0;
+    VEC_FOREACH (pool, &scenario_job->pools) {
+        if (replay_node_gpus(scenario, *pool) < gpus)
+            continue;
+        fewest = int_min(fewest, replay_node_gpus(scenario, *pool));
+        scenario_job->usable[*pool / 64] |= (uint64_t)1 << (*pool % 64);
+        scenario_job->pools.items[kept++] = *pool;
+    }
+    if (!kept && scenario_job->pools.count)
+        setting_fault(faults, scenario_job->job, "gpus",
+                      "no node that it may use has %d GPUs; lower gpus, or give the price file the "
+                      "column gpus",
+                      gpus);
+    scenario_job->pools.count = kept;
+    scenario_job->gpus = gpus ? gpus : fewest;
+
+    const struct scenario_job *first = scenario->scenario_jobs.items;
+    while (first->gpus != scenario_job->gpus ||
+           memcmp(first->usable, scenario_job->usable, sizeof first->usable) != 0)
+        first++;
+    scenario_job->shape = (int)(first - scenario->scenario_jobs.items);
+}
+
+static void check_speeds(const struct scenario *scenario, const struct replay_job *job,
+                         struct faults *faults)
+{
+    for (size_t i = 0; i < job->speeds.count; i++) {
+        const struct replay_speed *speed = job->speeds.items[i];
+        bool is_known = false;
+        VEC_FOREACH (site, &scenario->sites)
+            is_known |= text_equal(site->instance_type, speed->instance_type);
+        if (!is_known)
+            setting_fault(faults, speed, "instance_type",
+                          "the price file has no such instance type; spell it as the file does");
+    }
 }
 
 static void set_times(struct scenario *scenario, struct faults *faults)
@@ -279,8 +336,8 @@ static const char *why_missing(const struct scenario *scenario,
         return "needs the job's gpu_memory in the usage file";
     if (text_ends(fact, ".ratio") && !scenario->has_on_demand)
         return "needs the column on_demand or the key on_demand_prices";
-    if (text_equal(fact, "cluster.free_gpus") && !settings->capacity)
-        return "needs a capacity file";
+    if (text_equal(fact, "cluster.free_gpus") && !settings->capacity && !settings->cluster)
+        return "needs a capacity file or a cluster";
     return NULL;
 }
 
@@ -305,6 +362,19 @@ static void warn_of_missing_facts(struct scenario *scenario,
     text_list_clear(&names);
 }
 
+static void warn_of_unmodelled_sharing(struct scenario *scenario)
+{
+    bool shares = scenario->budget;
+    VEC_FOREACH (scenario_job, &scenario->scenario_jobs) {
+        const struct policy *policy = scenario_job->policy;
+        shares |= policy->budget || (scenario->scenario_jobs.count > 1 &&
+                                     (policy->yields || policy->growth == GROWTH_FIT));
+    }
+    if (shares && !scenario->settings->cluster)
+        text_list_add(&scenario->warnings, "budgets, yields and fair shares are left out; add "
+                                           "cluster = { }; to the scenario to model them");
+}
+
 struct scenario *scenario_load(const char *path, const char *config_path, struct faults *faults)
 {
     struct scenario *scenario = NEW(struct scenario);
@@ -323,8 +393,16 @@ struct scenario *scenario_load(const char *path, const char *config_path, struct
         set_times(scenario, faults);
         VEC_FOREACH (scenario_job, &scenario->scenario_jobs) {
             choose_pools(scenario, scenario_job, faults);
+            if (scenario->settings->cluster)
+                shape_worker(scenario, scenario_job, faults);
+            check_speeds(scenario, scenario_job->job, faults);
             warn_of_missing_facts(scenario, scenario_job);
         }
+        scenario_place_nodes(scenario, faults);
+        scenario->budget = scenario->settings->budget || !scenario->config
+                               ? scenario->settings->budget
+                               : budgets_overall(scenario->config);
+        warn_of_unmodelled_sharing(scenario);
     }
     if (!faults->lines.count)
         return scenario;
@@ -339,6 +417,7 @@ void scenario_free(struct scenario *scenario)
     VEC_FOREACH (scenario_job, &scenario->scenario_jobs)
         VEC_CLEAR(&scenario_job->pools);
     VEC_CLEAR(&scenario->scenario_jobs);
+    VEC_CLEAR(&scenario->fixed_nodes);
     VEC_CLEAR(&scenario->events);
     VEC_CLEAR(&scenario->sites);
     text_list_clear(&scenario->warnings);

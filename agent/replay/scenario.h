@@ -2,23 +2,32 @@
 #pragma once
 
 #include "agent/core/config.h"
+#include "agent/replay/cluster/settings.h"
+#include "agent/replay/speed.h"
+#include "policy/budget.h"
 #include "policy/plan/plan.h"
 #include "providers/prices/sheet.h"
 
 enum {
     MOST_REPLAY_SITES = 1024,
     MOST_REPLAY_TICKS = 100000000,
-    RATE_UNIT = 1000, /* rates count thousandths of the rate at size 1 */
 };
 
 struct replay_job {
     struct origin origin;
     const char *name, *policy_name;
-    int size, gpus;
+    int size, gpus, min, max;
+    struct setting_ints sizes;
+    bool elastic, restartable;
+    enum {
+        LAUNCHER_TORCHRUN,
+        LAUNCHER_RAY,
+    } launcher;
     msec work, deadline, arrival, restart_cost; /* `work` and `deadline` are 0 if absent */
-    msec stop_time;
+    msec stop_time, grace, checkpoint_interval;
     money move_cost;
     struct speedup *speedup;
+    struct setting_list speeds; /* of struct replay_speed */
     struct text_list zones, instance_types;
     bool on_demand;
 };
@@ -30,6 +39,8 @@ struct replay_settings {
     int version;
     bool notices;
     double idle_below;
+    struct cluster_settings *cluster; /* NULL if each worker is an instance of its own */
+    struct budget *budget;
     struct setting_list jobs, policies, on_demand_prices;
 };
 
@@ -61,6 +72,11 @@ struct scenario_job {
     msec submitted, arrival;   /* the second is the first tick from then on */
     msec deadline;             /* the last end of a tick that is in time; 0 for none */
     bool has_util, has_memory; /* in the usage file */
+
+    /* In a cluster only. */
+    int gpus;                                    /* of each worker */
+    int shape;                                   /* the first job whose workers need the same */
+    uint64_t usable[2 * MOST_REPLAY_SITES / 64]; /* `pools` as bits */
 };
 
 struct scenario {
@@ -74,6 +90,8 @@ struct scenario {
     int region_count;
     VEC(struct replay_event) events; /* oldest first */
     VEC(struct scenario_job) scenario_jobs;
+    VEC(int) fixed_nodes;        /* their pools */
+    const struct budget *budget; /* the overall one, or NULL */
     msec start, end;
     struct text_list warnings;
 };
@@ -91,8 +109,22 @@ struct on_demand_price {
     money price;
 };
 
-/* Work per unit of time at `size`, in RATE_UNITs. */
-int64_t replay_rate(const struct replay_job *job, int size);
+/* What its owner declares, before it has any worker. */
+void scenario_job_situation(const struct scenario_job *scenario_job, struct situation *situation);
+
+static inline bool scenario_job_may_use(const struct scenario_job *scenario_job, int pool)
+{
+    return scenario_job->usable[pool / 64] >> (pool % 64) & 1;
+}
+
+/* Work per unit of time at `size`, in RATE_UNITs, on a type that has no speed of its own. */
+static inline int64_t replay_rate(const struct replay_job *job, int size)
+{
+    return speedup_rate(job->speedup, size);
+}
+
+int64_t replay_rate_in(const struct scenario *scenario, const struct scenario_job *scenario_job,
+                       int pool, int size);
 
 static inline bool replay_is_spot(int pool)
 {
@@ -102,4 +134,9 @@ static inline bool replay_is_spot(int pool)
 static inline const struct replay_site *replay_site_of(const struct scenario *scenario, int pool)
 {
     return &scenario->sites.items[pool / 2];
+}
+
+static inline int replay_node_gpus(const struct scenario *scenario, int pool)
+{
+    return replay_site_of(scenario, pool)->gpus ? replay_site_of(scenario, pool)->gpus : 1;
 }

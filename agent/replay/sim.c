@@ -1,5 +1,6 @@
 #include "agent/replay/sim.h"
 
+#include "agent/replay/cluster/cluster.h"
 #include "base/number.h"
 
 #include <limits.h>
@@ -52,6 +53,8 @@ void replay_world_close(struct replay_world *world)
 
 int replay_room(const struct replay_run *run, int pool)
 {
+    if (run->world->cluster)
+        return replay_cluster_room(run, pool);
     const struct replay_offer *offer = &run->world->offers[pool];
     int others = offer->used - (run->held.pool == pool ? run->held.size : 0);
     return offer->price > 0 ? int_clamp(offer->capacity - others, 0, MOST_WORKERS) : 0;
@@ -65,9 +68,10 @@ int replay_cheapest(const struct replay_run *run, bool spot, int size)
         if (replay_is_spot(*pool) != spot || offers[*pool].price <= 0 ||
             replay_room(run, *pool) < size)
             continue;
+        double price = replay_worker_price(run, *pool);
         bool is_near = replay_site_of(run->world->scenario, *pool)->region == run->region;
-        if (best < 0 || offers[*pool].price < offers[best].price ||
-            (offers[*pool].price == offers[best].price && is_near))
+        if (best < 0 || price < replay_worker_price(run, best) ||
+            (price == replay_worker_price(run, best) && is_near))
             best = *pool;
     }
     return best;
@@ -104,13 +108,29 @@ double replay_work_left(const struct replay_run *run)
 
 int replay_gpus(const struct replay_run *run, int pool)
 {
-    int given = run->scenario_job->job->gpus;
-    return given ? given : int_max(replay_site_of(run->world->scenario, pool)->gpus, 1);
+    int given = run->world->cluster ? run->scenario_job->gpus : run->scenario_job->job->gpus;
+    return given ? given : replay_node_gpus(run->world->scenario, pool);
+}
+
+double replay_worker_price(const struct replay_run *run, int pool)
+{
+    double price = run->world->offers[pool].price;
+    return run->world->cluster
+               ? price * run->scenario_job->gpus / replay_node_gpus(run->world->scenario, pool)
+               : price;
+}
+
+int replay_workers_in(const struct replay_run *run, int pool)
+{
+    if (run->world->cluster)
+        return replay_cluster_workers(run, pool);
+    return pool == run->held.pool ? run->held.size : 0;
 }
 
 double replay_cost(const struct replay_result *result)
 {
-    return result->spot_cost + result->on_demand_cost + result->restart_cost + result->move_cost;
+    return result->spot_cost + result->on_demand_cost + result->restart_cost + result->move_cost +
+           result->unused_cost;
 }
 
 static void hold(struct replay_world *world, struct replay_run *run, struct plan_option option)
@@ -140,35 +160,33 @@ static msec stop_workers(struct replay_run *run)
     return stop;
 }
 
-static void start(struct replay_run *run, msec stop)
+void replay_note_start(struct replay_run *run)
 {
-    const struct replay_job *job = run->scenario_job->job;
     int region = replay_site_of(run->world->scenario, run->held.pool)->region;
     if (run->region >= 0 && region != run->region)
-        run->result.move_cost += money_to_real(job->move_cost);
+        run->result.move_cost += money_to_real(run->scenario_job->job->move_cost);
     run->region = region;
-    run->stop = stop;
-    run->stall = stop + job->restart_cost;
-    run->result.restarts++;
     run->result.largest = int_max(run->result.largest, run->held.size);
 }
 
-static void bill(struct replay_run *run)
+static void start(struct replay_run *run, msec stop)
+{
+    run->rate =
+        replay_rate_in(run->world->scenario, run->scenario_job, run->held.pool, run->held.size);
+    run->stop = stop;
+    run->stall = stop + run->scenario_job->job->restart_cost;
+    run->result.restarts++;
+    replay_note_start(run);
+}
+
+msec replay_train(struct replay_run *run, msec span)
 {
     const struct replay_job *job = run->scenario_job->job;
     struct replay_result *result = &run->result;
-    msec tick = run->world->scenario->settings->tick;
-    msec stalled = run->stall < tick ? run->stall : tick;
-    double hourly = run->world->offers[run->held.pool].price * run->held.size;
-    msec starting = time_latest(stalled - time_latest(run->stall - job->restart_cost, 0), 0);
+    msec stalled = run->stall < span ? run->stall : span;
     run->stall -= stalled;
     result->stalled += stalled;
-    result->restart_cost += hourly * plan_hours(starting);
-    *(replay_is_spot(run->held.pool) ? &result->spot_cost : &result->on_demand_cost) +=
-        hourly * plan_hours(tick - stalled);
-    result->gpu_hours += plan_hours(tick) * run->held.size * replay_gpus(run, run->held.pool);
-
-    int64_t work = (tick - stalled) * replay_rate(job, run->held.size);
+    int64_t work = (span - stalled) * run->rate;
     if (job->work) {
         int64_t left = job->work * RATE_UNIT - run->work;
         result->finished = work >= left;
@@ -180,9 +198,23 @@ static void bill(struct replay_run *run)
     /* Usage that is not known counts as busy. */
     if (!(run->world->usage[run->index].util < run->world->scenario->settings->idle_below))
         result->useful_work += hours;
+    return stalled;
 }
 
-static bool lacks_prices(const struct replay_run *run, const struct replay_driver *driver)
+static void bill(struct replay_run *run)
+{
+    struct replay_result *result = &run->result;
+    msec tick = run->world->scenario->settings->tick;
+    msec stopping = time_latest(run->stall - run->scenario_job->job->restart_cost, 0);
+    msec stalled = replay_train(run, tick);
+    double hourly = run->world->offers[run->held.pool].price * run->held.size;
+    result->restart_cost += hourly * plan_hours(time_latest(stalled - stopping, 0));
+    *(replay_is_spot(run->held.pool) ? &result->spot_cost : &result->on_demand_cost) +=
+        hourly * plan_hours(tick - stalled);
+    result->gpu_hours += plan_hours(tick) * run->held.size * replay_gpus(run, run->held.pool);
+}
+
+bool replay_lacks_prices(const struct replay_run *run, const struct replay_driver *driver)
 {
     return (driver->avoids_spot || replay_cheapest(run, true, 0) < 0) &&
            (driver->avoids_on_demand || replay_cheapest(run, false, 0) < 0);
@@ -197,12 +229,32 @@ static void tell(const struct replay_watcher *watcher, const struct replay_run *
                   &(struct replay_tick){
                       .run = run,
                       .time = world->now,
+                      .span = run->span,
                       .price = pool < 0 ? 0 : world->offers[pool].price,
                       .util = run->held.size ? world->usage[run->index].util : NAN,
                       .cost = replay_cost(&run->result) - replay_cost(before),
                       .work_hours = run->result.work_hours - before->work_hours,
                       .useful_work = run->result.useful_work - before->useful_work,
                   });
+}
+
+void replay_end_step(struct replay_run *run, const struct replay_watcher *watcher,
+                     const struct replay_result *before, msec span)
+{
+    run->span = span;
+    run->trained = run->held.size;
+    if (run->is_watched)
+        tell(watcher, run, before);
+    free(run->message);
+    run->message = NULL;
+}
+
+void replay_show_progress(const struct replay_world *world, const struct replay_watcher *watcher)
+{
+    const struct scenario *scenario = world->scenario;
+    if (watcher && watcher->progress)
+        watcher->progress(watcher->context, (double)(world->now - scenario->start) /
+                                                (double)(scenario->end - scenario->start));
 }
 
 static void take_turn(struct replay_world *world, struct replay_run *run,
@@ -218,12 +270,9 @@ static void take_turn(struct replay_world *world, struct replay_run *run,
         start(run, stop);
     if (option.size)
         bill(run);
-    else if (run->size && lacks_prices(run, driver))
+    else if (run->size && replay_lacks_prices(run, driver))
         run->result.unpriced += scenario->settings->tick;
-    if (run->is_watched)
-        tell(watcher, run, &before);
-    free(run->message);
-    run->message = NULL;
+    replay_end_step(run, watcher, &before, scenario->settings->tick);
 
     /* Unless the length is set, work that is under way is seen through, so that it is all billed.
      */
@@ -243,6 +292,30 @@ static void close_run(const struct replay_driver *driver, struct replay_run *run
     if (driver->stop)
         driver->stop(run);
     free(run->state);
+}
+
+static void take_ticks(struct replay_world *world, struct replay_run *runs,
+                       const struct replay_driver *driver, const struct replay_watcher *watcher)
+{
+    const struct scenario *scenario = world->scenario;
+    size_t count = scenario->scenario_jobs.count;
+    bool busy = true;
+    for (msec now = scenario->start; busy; now += scenario->settings->tick) {
+        replay_world_advance(world, now);
+        /* Where capacity is short, the jobs listed last lose theirs first. */
+        for (size_t i = count; i-- > 0;)
+            if (runs[i].over)
+                hold(world, &runs[i], (struct plan_option){0});
+        for (size_t i = count; i-- > 0;)
+            evict(world, &runs[i]);
+        busy = false;
+        for (struct replay_run *run = runs; run < runs + count; run++) {
+            if (!run->over && now >= run->scenario_job->arrival)
+                take_turn(world, run, driver, watcher);
+            busy |= !run->over;
+        }
+        replay_show_progress(world, watcher);
+    }
 }
 
 void replay_simulate(const struct scenario *scenario, const struct replay_driver *driver,
@@ -265,25 +338,10 @@ void replay_simulate(const struct scenario *scenario, const struct replay_driver
             .is_watched = watcher && watcher->tick,
         };
 
-    bool busy = true;
-    for (msec now = scenario->start; busy; now += scenario->settings->tick) {
-        replay_world_advance(&world, now);
-        /* Where capacity is short, the jobs listed last lose theirs first. */
-        for (size_t i = count; i-- > 0;)
-            if (runs[i].over)
-                hold(&world, &runs[i], (struct plan_option){0});
-        for (size_t i = count; i-- > 0;)
-            evict(&world, &runs[i]);
-        busy = false;
-        for (struct replay_run *run = runs; run < runs + count; run++) {
-            if (!run->over && now >= run->scenario_job->arrival)
-                take_turn(&world, run, driver, watcher);
-            busy |= !run->over;
-        }
-        if (watcher && watcher->progress)
-            watcher->progress(watcher->context, (double)(now - scenario->start) /
-                                                    (double)(scenario->end - scenario->start));
-    }
+    if (scenario->settings->cluster)
+        replay_cluster_simulate(&world, runs, driver, watcher);
+    else
+        take_ticks(&world, runs, driver, watcher);
     for (size_t i = 0; i < count; i++) {
         close_run(driver, &runs[i]);
         results[i] = runs[i].result;

@@ -1,6 +1,7 @@
 /*
- * The one cost model that scores policies and baselines. Each tick a job waits, or holds some
+ * The model that scores policies and baselines alike. Each tick a job waits, or holds some
  * instances of one pool and is billed for the whole tick. Any change of those costs a restart.
+ * In a scenario with a `cluster`, cluster/cluster.h places and bills the workers instead.
  */
 #pragma once
 
@@ -21,11 +22,13 @@ struct replay_world {
         double util, memory; /* NAN if not known */
     } * usage;               /* by job */
     size_t next_event;
+    struct replay_cluster *cluster; /* NULL if there is none */
 };
 
 struct replay_result {
-    double spot_cost, on_demand_cost, restart_cost, move_cost; /* these add up to the cost */
-    double work_hours;                                         /* at size 1 */
+    double spot_cost, on_demand_cost, restart_cost, move_cost,
+        unused_cost;    /* these add up to the cost */
+    double work_hours;  /* at size 1 */
     double useful_work; /* the part of that in which its GPUs were not idle */
     double gpu_hours;
     msec stalled;
@@ -43,6 +46,9 @@ struct replay_run {
     struct plan_option held; /* `pool` counts the scenario's pools */
     struct plan_option lost; /* what it was evicted from at the start of this tick */
     int region;              /* where it last ran; -1 if it never has */
+    int64_t rate;            /* of what it holds */
+    msec span;               /* of the last step */
+    int trained;             /* the size that it had then */
     msec stall;              /* what is left of its restart */
     msec stop;               /* the part of that restart which its old workers took to stop */
     int64_t work;            /* done, in milliseconds times RATE_UNIT */
@@ -64,6 +70,7 @@ struct replay_driver {
     struct plan_option (*choose)(struct replay_run *run);
     void (*stop)(struct replay_run *run); /* optional */
     bool avoids_spot, avoids_on_demand;
+    bool runs_in_cluster; /* where `choose` is not called */
 };
 
 /* Runs the job's policy through the code that the service uses. */
@@ -72,7 +79,7 @@ extern const struct replay_driver replay_policy_driver;
 /* One tick of one job, for timelines. */
 struct replay_tick {
     const struct replay_run *run;
-    msec time;
+    msec time, span;
     double price; /* per instance-hour, of the pool held or else the cheapest on spot; 0 if none */
     double util;  /* NAN if not known */
     double cost, work_hours, useful_work; /* of this tick */
@@ -112,3 +119,17 @@ int replay_fit(const struct replay_run *run, int pool, int size);
 /* In hours at size 1. */
 double replay_work_left(const struct replay_run *run);
 int replay_gpus(const struct replay_run *run, int pool);
+/* Per hour: its GPUs' part of a node. 0 while that has no price. */
+double replay_worker_price(const struct replay_run *run, int pool);
+int replay_workers_in(const struct replay_run *run, int pool);
+
+/* For the cluster's model, which has steps of its own. */
+
+void replay_note_start(struct replay_run *run);
+/* Credits the work of what it holds. Gives how much of `span` a restart took. */
+msec replay_train(struct replay_run *run, msec span);
+bool replay_lacks_prices(const struct replay_run *run, const struct replay_driver *driver);
+/* Tells the watcher what has been added to the result since it was `before`. */
+void replay_end_step(struct replay_run *run, const struct replay_watcher *watcher,
+                     const struct replay_result *before, msec span);
+void replay_show_progress(const struct replay_world *world, const struct replay_watcher *watcher);

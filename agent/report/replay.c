@@ -19,13 +19,13 @@ static struct slice slice_of(struct drawing *drawing, const struct replay_tick *
 {
     const struct scenario_job *scenario_job = tick->run->scenario_job;
     const struct scenario *scenario = drawing->scenario;
-    drawing->ended = time_latest(drawing->ended, tick->time + scenario->settings->tick);
+    drawing->ended = time_latest(drawing->ended, tick->time + tick->span);
     return (struct slice){
         .job = scenario_job->job->name,
         .policy = scenario_job->policy->name,
         .currency = scenario->currency ? scenario->currency : "",
         .start = tick->time,
-        .end = tick->time + scenario->settings->tick,
+        .end = tick->time + tick->span,
         .size = tick->run->held.size,
         .fixed_size = scenario_job->job->size,
     };

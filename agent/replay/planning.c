@@ -1,0 +1,96 @@
+/* Describes a simulated job to the planner, which steers it as with `steer`. */
+#include "agent/replay/driven.h"
+
+struct planning *planning_begin(const struct replay_run *run)
+{
+    const struct driven *driven = run->state;
+    const struct scenario_job *scenario_job = run->scenario_job;
+    const struct replay_job *job = scenario_job->job;
+    const struct plan_settings *settings = scenario_job->policy->plan;
+    msec tick = run->world->scenario->settings->tick;
+    /* A trace holds no surprises, so the live defaults for these two apply only if written. */
+    msec margin = setting_is_given(settings, "margin") ? settings->margin : 0;
+    bool has_restart = setting_is_given(settings, "restart_cost");
+
+    struct planning *planning = NEW(struct planning);
+    planning->pace.restart_prior = has_restart ? settings->restart_cost : job->restart_cost;
+    planning->pace.scaling = settings->scaling;
+    plan_pace_note_rate(&planning->pace, 1, 1, tick);
+    planning->job = (struct plan_job){
+        .policy = scenario_job->policy,
+        .situation = &driven->situation,
+        .initial = job->size,
+        .steers = true,
+        .places = planning->places,
+        .place_count = (int)scenario_job->pools.count,
+        .affordable_anew = MOST_WORKERS,
+        .deadline = scenario_job->deadline - (margin + tick - 1) / tick * tick,
+        .look = tick,
+        .pace = &planning->pace,
+        .stop = job->stop_time,
+        .move_cost = money_to_real(job->move_cost),
+    };
+    return planning;
+}
+
+/* It learns from the work that it saw done, never from the scenario's own figures. */
+static void learn(const struct replay_run *run, struct planning *planning)
+{
+    const struct replay_result *now = &run->result, *before = &planning->before;
+    int size = run->trained;
+    msec stalled = now->stalled - before->stalled, working = run->span - stalled;
+    planning->stalled =
+        stalled + (now->restarts == before->restarts ? planning->stalled : -run->stop);
+    if (size && working) {
+        double rate = (now->work_hours - before->work_hours) / plan_hours(working);
+        plan_pace_note_rate(&planning->pace, size, rate, working);
+        if (planning->restarts != now->restarts)
+            plan_pace_note_restart(&planning->pace, planning->stalled);
+        planning->restarts = now->restarts;
+    }
+    planning->before = *now;
+}
+
+/* Workers that were pending, and have just found room, have their whole start ahead. */
+static msec stall_left(const struct replay_run *run, const struct planning *planning)
+{
+    msec restart = plan_pace_slow_restart(&planning->pace);
+    if (!run->held.size)
+        return restart;
+    return planning->restarts == run->result.restarts ? 0
+                                                      : time_latest(restart - planning->stalled, 0);
+}
+
+void planning_advise(const struct replay_run *run)
+{
+    struct driven *driven = run->state;
+    struct planning *planning = driven->planning;
+    struct plan_job *job = &planning->job;
+    learn(run, planning);
+    job->now = run->world->now;
+    job->work = replay_work_left(run);
+    job->stall = stall_left(run, planning);
+    job->region = run->region;
+    for (int i = 0; i < job->place_count; i++) {
+        int pool = run->scenario_job->pools.items[i];
+        job->places[i] = (struct plan_place){
+            .spot = replay_is_spot(pool),
+            .region = replay_site_of(run->world->scenario, pool)->region,
+            .price = replay_worker_price(run, pool),
+            .room = replay_room(run, pool),
+            .is_selected = pool == driven->steered,
+            .workers = replay_workers_in(run, pool),
+            .affordable = MOST_WORKERS,
+            .affordable_later = MOST_WORKERS,
+            .affordable_anew = MOST_WORKERS,
+            .market = job->places[i].market,
+        };
+    }
+    plan_pose(job, &planning->plan);
+    if (!plan_table_serves(planning->table, &planning->plan.problem)) {
+        plan_table_free(planning->table);
+        planning->table = plan_solve(&planning->plan.problem);
+    }
+    plan_advise(job, planning->table, &planning->plan);
+    driven->situation.plan = planning->plan.advice;
+}
