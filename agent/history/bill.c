@@ -1,4 +1,4 @@
-#include "agent/history/bill.h"
+#include "agent/history/bill_state.h"
 
 #include "agent/core/agent.h"
 #include "agent/history/dry_run.h"
@@ -16,47 +16,10 @@ static const msec sweep_period = MINUTE;
 static const msec longest_span = 3 * MINUTE;
 /* A node that comes this soon after another has gone may be its replacement. */
 static const msec replaced_within = 15 * MINUTE;
+/* A new worker looks like another workload's pod until its job has been evaluated. */
+static const msec longest_evaluation = 10 * SECOND;
 /* A node that is first used later than this was not bought for that worker. */
 static const msec longest_boot = 30 * MINUTE;
-
-enum {
-    NODE_TALLIES = TALLY_RATES - TALLY_NODE_HOURS
-};
-
-struct billed_node {
-    char *name;
-    char instance_type[sizeof(((struct pool *)0)->instance_type)];
-    struct tenancy *tenancies;
-    double price; /* per hour; 0 if it is not known */
-    double rates[NODE_TALLIES];
-    msec summed;
-
-    msec joined;        /* 0 if that was not seen */
-    msec empty_since;   /* 0 unless the jobs have left it empty */
-    msec foreign_since; /* 0 unless only other workloads use it */
-    msec gone_at;
-    msec would_go_at; /* 0 unless the modelled jobs would have emptied it */
-    bool used, is_foreign, displaced;
-    double unclaimed; /* its cost before any worker had run on its instance type */
-    char *successor;
-    UT_hash_handle hh;
-};
-
-/* As seen in this cluster; 0 until then. */
-struct delays {
-    msec boot;    /* from a node's joining to its first worker */
-    msec removal; /* from its last pod's end until it has gone */
-};
-
-struct bill {
-    struct agent *agent;
-    double *sums;
-    bool is_open;
-    struct billed_node *nodes;
-    struct text_list instance_types; /* that workers have run on */
-    struct delays delays;
-    struct timer sweep;
-};
 
 static const struct field delay_fields[] = {
     {"boot", FIELD(struct delays, boot, INT)},
@@ -69,14 +32,6 @@ static void learn(struct bill *bill, msec *delay, msec seen)
     *delay = time_latest(*delay ? (3 * *delay + seen) / 4 : seen, 1);
     AUTO_JSON *value = codec_write(delay_fields, &bill->delays, SAME_CLOCK);
     journal_put(bill->agent->journal, BILL_SPACE, "delays", value);
-}
-
-/* Until one has been seen to go: the defaults of Karpenter and of the Cluster Autoscaler. */
-static msec removal_delay(const struct bill *bill, const struct kube_node *node)
-{
-    return bill->delays.removal                                      ? bill->delays.removal
-           : labels_get(node->shape.labels, "karpenter.sh/nodepool") ? 30 * SECOND
-                                                                     : 10 * MINUTE;
 }
 
 static struct billed_node *find(const struct bill *bill, const char *name)
@@ -107,7 +62,7 @@ static void forget_node(struct bill *bill, struct billed_node *node)
     free(node);
 }
 
-static double workers_share(const struct billed_node *node)
+double billed_node_workers(const struct billed_node *node)
 {
     double share = 0;
     for (const struct tenancy *tenancy = node->tenancies; tenancy; tenancy = tenancy->next)
@@ -115,14 +70,7 @@ static double workers_share(const struct billed_node *node)
     return share;
 }
 
-static void credit_tenants(const struct billed_node *node, double amount)
-{
-    double whole = workers_share(node);
-    for (struct tenancy *tenancy = node->tenancies; tenancy && whole > 0; tenancy = tenancy->next)
-        tenancy->tenant->sums[TALLY_DRY_NODE_SAVING] += amount * tenancy->share / whole;
-}
-
-static void accrue(struct bill *bill, struct billed_node *node)
+void bill_accrue(struct bill *bill, struct billed_node *node)
 {
     msec now = agent_now(bill->agent), since = node->summed;
     node->summed = now;
@@ -133,9 +81,7 @@ static void accrue(struct bill *bill, struct billed_node *node)
         bill->sums[TALLY_NODE_HOURS + i] += node->rates[i] * hours;
     if (!node->rates[0] && !node->used && node->joined && now - node->joined < longest_boot)
         node->unclaimed += node->price * hours;
-    if (node->would_go_at && now > node->would_go_at)
-        credit_tenants(node,
-                       node->price * ledger_hours(now - time_latest(since, node->would_go_at)));
+    bill_model_accrue(node, since, now);
 }
 
 /* Shares of a node. On one that has GPUs, only the pods that take some are counted. */
@@ -167,23 +113,6 @@ static struct occupancy occupancy_of(const struct kube_node *node)
     return occupancy;
 }
 
-static void follow_model(struct bill *bill, struct billed_node *node, const struct kube_node *real,
-                         bool is_shared)
-{
-    msec emptied = 0, now = agent_now(bill->agent);
-    bool stays = is_shared || !node->tenancies;
-    for (const struct tenancy *tenancy = node->tenancies; tenancy; tenancy = tenancy->next) {
-        stays |= !tenancy->released;
-        emptied = time_latest(emptied, tenancy->released);
-    }
-    if (stays && node->would_go_at && node->would_go_at < now)
-        credit_tenants(node, -node->price * ledger_hours(bill->delays.boot));
-    if (stays)
-        node->would_go_at = 0;
-    else if (!node->would_go_at)
-        node->would_go_at = emptied + removal_delay(bill, real);
-}
-
 static void note_first_use(struct bill *bill, struct billed_node *node, bool by_jobs, msec now)
 {
     node->used = true;
@@ -207,12 +136,12 @@ static void review(struct bill *bill, struct billed_node *node)
 {
     const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
     msec now = agent_now(bill->agent);
-    accrue(bill, node);
+    bill_accrue(bill, node);
     memset(node->rates, 0, sizeof node->rates);
     if (!real || node->gone_at)
         return;
     struct occupancy occupancy = occupancy_of(real);
-    double workers = fmin(workers_share(node), 1);
+    double workers = fmin(billed_node_workers(node), 1);
     /* The pods of a job that has just been deleted are nobody's. */
     double others = fmax((node->tenancies ? occupancy.all : occupancy.staying) - workers, 0);
     others = others < 1e-6 ? 0 : fmin(others, 1 - workers);
@@ -220,14 +149,14 @@ static void review(struct bill *bill, struct billed_node *node)
     bool by_jobs = node->tenancies || placeholders > 0, is_empty = !by_jobs && others <= 0;
     if (!is_empty)
         note_first_use(bill, node, by_jobs, now);
-    node->foreign_since = !by_jobs && !is_empty ? time_earliest(node->foreign_since, now) : 0;
-    /* A new worker looks like another workload's until its job has been evaluated. */
-    if (by_jobs || (node->foreign_since && now - node->foreign_since >= MINUTE))
+    node->shared_since = others > 0 ? time_earliest(node->shared_since, now) : 0;
+    node->is_shared = node->shared_since && now - node->shared_since >= longest_evaluation;
+    if (by_jobs || node->is_shared)
         node->is_foreign = !by_jobs;
     node->empty_since = is_empty && node->used ? time_earliest(node->empty_since, now) : 0;
-    follow_model(bill, node, real, others > 0);
+    bill_model_review(bill, node, real);
     if (!by_jobs && (!is_empty || node->is_foreign ||
-                     !text_list_has(&bill->instance_types, node->instance_type)))
+                     !text_list_has(&bill->instance_types, node->pool.instance_type)))
         return;
 
     bool is_booting = is_empty && !node->used && (!real->shape.ready || !real->shape.gpus);
@@ -243,13 +172,15 @@ static void review(struct bill *bill, struct billed_node *node)
              node->price * (1 - workers - others - placeholders));
 }
 
-/* True if its price has changed. */
-static bool reprice(struct bill *bill, struct billed_node *node, const struct kube_node *real)
+bool bill_reprice(struct bill *bill, struct billed_node *node)
 {
+    const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
+    if (!real || !bill->is_open)
+        return false;
     struct pool pool = prices_pool_of(bill->agent, &real->shape);
     double before = node->price;
-    accrue(bill, node);
-    memcpy(node->instance_type, pool.instance_type, sizeof node->instance_type);
+    bill_accrue(bill, node);
+    node->pool = pool;
     if (node->tenancies)
         text_list_add_once(&bill->instance_types, pool.instance_type);
     /* To ask for a price is to have it fetched from then on. */
@@ -265,14 +196,13 @@ static void sweep(void *context)
     msec now = agent_now(bill->agent);
     struct billed_node *node, *next;
     HASH_ITER (hh, bill->nodes, node, next) {
-        const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
-        if (real) {
+        if (cluster_node(bill->agent->cluster, node->name)) {
             node->gone_at = 0;
-            reprice(bill, node, real);
+            bill_reprice(bill, node);
             continue;
         }
         node->gone_at = time_earliest(node->gone_at, now);
-        if (!node->tenancies && now - node->gone_at > 2 * replaced_within)
+        if (!node->tenancies && !node->seated && now - node->gone_at > 2 * replaced_within)
             forget_node(bill, node);
     }
     timer_start(&bill->sweep, sweep_period);
@@ -281,7 +211,7 @@ static void sweep(void *context)
 void bill_settle(struct bill *bill)
 {
     for (struct billed_node *node = bill->nodes; node; node = node->hh.next)
-        accrue(bill, node);
+        bill_accrue(bill, node);
 }
 
 void bill_open(struct bill *bill)
@@ -305,12 +235,12 @@ void bill_close(struct bill *bill)
 
 static void note_arrival(struct bill *bill, struct billed_node *node, const struct kube_node *real)
 {
-    node->joined = agent_now(bill->agent);
+    node->born = node->joined = agent_now(bill->agent);
     node->gone_at = 0;
     node->used = node->is_foreign = node->displaced = false;
     for (struct billed_node *old = bill->nodes; old; old = old->hh.next) {
         if (old->gone_at && !old->successor && node->joined - old->gone_at <= replaced_within &&
-            text_equal(old->instance_type, real->shape.pool.instance_type)) {
+            text_equal(old->pool.instance_type, real->shape.pool.instance_type)) {
             old->successor = xstrdup(node->name);
             return;
         }
@@ -331,10 +261,10 @@ void bill_note_node(struct bill *bill, const struct kube_node *real, bool gone)
     if (occupancy.staying > 0)
         node->displaced = gone || occupancy.must_move;
     if (!gone) {
-        reprice(bill, node, real);
+        bill_reprice(bill, node);
         return;
     }
-    accrue(bill, node);
+    bill_accrue(bill, node);
     node->gone_at = now;
     node->would_go_at = 0;
     if (node->empty_since && !node->displaced && node->rates[0] > 0)
@@ -352,10 +282,9 @@ static void review_tenancies(struct bill *bill, const struct tenancy *tenancies,
 {
     for (size_t i = 0; bill->is_open && i < count; i++) {
         struct billed_node *node = tenancies[i].node;
-        const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
         size_t types = bill->instance_types.count;
         /* The empty nodes hear of a new price, or of a new instance type, from no job. */
-        if (real && (reprice(bill, node, real) || types != bill->instance_types.count))
+        if (bill_reprice(bill, node) || types != bill->instance_types.count)
             timer_start_by(&bill->sweep, SECOND / 4);
     }
 }
@@ -366,17 +295,20 @@ static void replace_tenancies(struct bill *bill, struct bill_tenant *tenant,
 {
     __typeof__(tenant->tenancies) old = tenant->tenancies;
     VEC_FOREACH (tenancy, &old) {
-        accrue(bill, tenancy->node);
+        bill_accrue(bill, tenancy->node);
         DL_DELETE(tenancy->node->tenancies, tenancy);
     }
     tenant->tenancies = fresh->tenancies;
     tenant->digest = fresh->digest;
     VEC_FOREACH (tenancy, &tenant->tenancies) {
-        accrue(bill, tenancy->node);
+        bill_accrue(bill, tenancy->node);
         DL_APPEND(tenancy->node->tenancies, tenancy);
     }
+    bill_model_move(bill, tenant, old.items, old.count);
     review_tenancies(bill, tenant->tenancies.items, tenant->tenancies.count);
     review_tenancies(bill, old.items, old.count);
+    VEC_FOREACH (tenancy, &old)
+        pod_shape_release(tenancy->shape);
     VEC_CLEAR(&old);
 }
 
@@ -395,17 +327,21 @@ void bill_place(struct bill *bill, struct bill_tenant *tenant, const struct job 
                                             replica->node->name);
     if (fresh.digest == tenant->digest)
         return;
+    tenant->is_modelled = modelled;
     int counted[MOST_GROUPS] = {0};
     VEC_FOREACH (replica, &job->workers.replicas) {
         if (!replica_holds_node(replica))
             continue;
-        bool is_released = modelled && dry_run_rank(job, replica, counted) >=
-                                           modelled->model.sizes[replica->group];
+        int rank = dry_run_rank(job, replica, counted);
         VEC_PUSH(&fresh.tenancies,
                  (struct tenancy){.node = entry_for(bill, replica->node->name),
                                   .tenant = tenant,
                                   .share = fmax(node_share(replica->shape, replica->node), 0),
-                                  .released = is_released ? modelled->model.state.last_change : 0});
+                                  .shape = pod_shape_hold(replica->shape),
+                                  .group = replica->group,
+                                  .rank = rank,
+                                  .is_wanted =
+                                      modelled && rank < modelled->model.sizes[replica->group]});
     }
     replace_tenancies(bill, tenant, &fresh);
 }

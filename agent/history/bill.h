@@ -19,8 +19,13 @@ struct tenancy {
     struct billed_node *node;
     struct bill_tenant *tenant;
     double share;
-    msec released; /* when the modelled job was last resized, if it lacks this worker; else 0 */
     struct tenancy *prev, *next;
+
+    const struct pod_shape *shape;
+    int group, rank;
+    bool is_wanted;           /* the modelled job has it too */
+    struct billed_node *seat; /* and there it would be */
+    struct tenancy *prev_seated, *next_seated;
 };
 
 /* A job's part in it. Zeroed at first. */
@@ -28,6 +33,7 @@ struct bill_tenant {
     double *sums; /* gets TALLY_DRY_NODE_SAVING */
     VEC(struct tenancy) tenancies;
     uint64_t digest;
+    bool is_modelled;
 };
 
 /* It adds to the nodes' tallies in `sums`, up to a minute late, while it is open. */

@@ -22,6 +22,13 @@ static void fetch_prices(struct price_feed *feed)
                                                          .price = zone->price,
                                                          .on_demand = SIM_ON_DEMAND,
                                                          .gpus = 1});
+        if (market->has_large_nodes)
+            price_sheet_add(&feed->draft,
+                            (struct price_row){.zone = zone->name,
+                                               .instance_type = SIM_LARGE_INSTANCE_TYPE,
+                                               .price = SIM_LARGE_GPUS * zone->price,
+                                               .on_demand = SIM_LARGE_GPUS * SIM_ON_DEMAND,
+                                               .gpus = SIM_LARGE_GPUS});
     }
     price_feed_done(feed, market->down ? &outage : NULL);
 }

@@ -137,6 +137,9 @@ static json_t *worker_template(const struct sim_job_spec *spec)
         sim_dra_ask(pod);
     if (spec->capacity)
         json_set_text(json_child_object(pod, "nodeSelector"), SIM_CAPACITY_LABEL, spec->capacity);
+    if (spec->instance_type)
+        json_set_text(json_child_object(pod, "nodeSelector"), "node.kubernetes.io/instance-type",
+                      spec->instance_type);
     if (spec->zone)
         json_set_text(json_child_object(pod, "nodeSelector"), SIM_ZONE_LABEL, spec->zone->name);
     return json_pack("{s{s{ss}} so}", "metadata", "labels", kind->name_label, spec->name, "spec",

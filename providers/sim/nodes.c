@@ -1,20 +1,29 @@
 /* The simulated cloud, which gives and reclaims nodes, and the autoscaler, which drains them. */
 #include "providers/sim/internals.h"
 
-struct sim_node *sim_add_node(struct sim *sim, const struct sim_zone *zone, bool spot)
+static json_t *readiness(const struct sim *sim, const struct sim_node *node)
+{
+    return json_pack("[{ss ss so}]", "type", "Ready", "status", node->ready_at ? "False" : "True",
+                     "lastTransitionTime", sim_now_text(sim));
+}
+
+struct sim_node *sim_launch_node(struct sim *sim, const struct sim_zone *zone, bool spot, int gpus,
+                                 msec boot)
 {
     struct sim_node *node = NEW(struct sim_node);
-    *node = (struct sim_node){.zone = zone, .spot = spot, .joined = loop_steady(sim->loop)};
+    *node = (struct sim_node){
+        .zone = zone, .spot = spot, .gpus = gpus, .joined = loop_steady(sim->loop)};
+    node->ready_at = boot ? node->joined + boot : 0;
     text_format(node->name, sizeof node->name, "node-%d", ++sim->nodes_made);
     DL_APPEND(sim->nodes, node);
     json_t *labels =
-        json_pack("{ss ss ss}", "node.kubernetes.io/instance-type", SIM_INSTANCE_TYPE,
-                  SIM_ZONE_LABEL, zone->name, SIM_CAPACITY_LABEL, spot ? "SPOT" : "ON_DEMAND");
+        json_pack("{ss ss ss}", "node.kubernetes.io/instance-type",
+                  gpus > 1 ? SIM_LARGE_INSTANCE_TYPE : SIM_INSTANCE_TYPE, SIM_ZONE_LABEL,
+                  zone->name, SIM_CAPACITY_LABEL, spot ? "SPOT" : "ON_DEMAND");
     json_set_text(labels, "kubernetes.io/hostname", node->name);
-    json_t *status =
-        json_pack("{s{ss ss ss ss*} s[{ss ss so}]}", "allocatable", "cpu", "4", "memory", "16Gi",
-                  "pods", "110", SIM_GPU, sim->dra ? NULL : "1", "conditions", "type", "Ready",
-                  "status", "True", "lastTransitionTime", sim_now_text(sim));
+    json_t *status = json_pack("{s{ss ss ss so*} so}", "allocatable", "cpu", "4", "memory", "16Gi",
+                               "pods", "110", SIM_GPU, sim->dra ? NULL : json_sprintf("%d", gpus),
+                               "conditions", readiness(sim, node));
     json_t *instance = json_sprintf("aws:///%s/i-%017d", zone->name, sim->nodes_made);
     sim_server_put(&sim->server, "nodes",
                    json_pack("{s{ss so} s{so} so}", "metadata", "name", node->name, "labels",
@@ -24,9 +33,14 @@ struct sim_node *sim_add_node(struct sim *sim, const struct sim_zone *zone, bool
     return node;
 }
 
+struct sim_node *sim_add_node(struct sim *sim, const struct sim_zone *zone, bool spot)
+{
+    return sim_launch_node(sim, zone, spot, 1, 0);
+}
+
 bool sim_node_is_free(const struct sim_node *node)
 {
-    return !node->pod && !node->gone_at && !node->drain_at;
+    return node->pod_count < node->gpus && !node->ready_at && !node->gone_at && !node->drain_at;
 }
 
 static void write_taints(struct sim *sim, const struct sim_node *node)
@@ -73,14 +87,15 @@ static void drain(struct sim *sim, struct sim_node *node)
         sim_server_merge(&sim->server, "nodes", NULL, node->name,
                          json_pack("{s{so}}", "metadata", "deletionTimestamp", sim_now_text(sim)));
     node->deleting = true;
-    if (node->pod && !node->pod->protected)
-        sim_evict_pod(sim, node->pod);
+    for (struct sim_pod *pod = sim->pods; pod; pod = pod->next)
+        if (pod->node == node && !pod->protected)
+            sim_evict_pod(sim, pod);
 }
 
 static void remove_node(struct sim *sim, struct sim_node *node)
 {
     sim_server_remove(&sim->server, "nodes", NULL, node->name);
-    if (node->pod)
+    while (node->pod)
         sim_remove_pod(sim, node->pod);
     sim_dra_withdraw(sim, node);
     DL_DELETE(sim->nodes, node);
@@ -100,6 +115,11 @@ void sim_reconcile_nodes(struct sim *sim)
 {
     struct sim_node *node, *next;
     DL_FOREACH_SAFE (sim->nodes, node, next) {
+        if (has_come(sim, node->ready_at)) {
+            node->ready_at = 0;
+            sim_server_merge(&sim->server, "nodes", NULL, node->name,
+                             json_pack("{s{so}}", "status", "conditions", readiness(sim, node)));
+        }
         if (has_come(sim, node->drain_at))
             drain(sim, node);
         if (has_come(sim, node->gone_at) || (node->deleting && !node->pod))

@@ -33,6 +33,10 @@ void sim_remove_pod(struct sim *sim, struct sim_pod *pod)
     if (pod->node) {
         sim_dra_release(sim, pod);
         pod->node->pod = NULL;
+        pod->node->pod_count--;
+        for (struct sim_pod *other = sim->pods; other && pod->node->pod_count; other = other->next)
+            if (other != pod && other->node == pod->node)
+                pod->node->pod = other;
     }
     DL_DELETE(sim->pods, pod);
     free(pod);
@@ -94,6 +98,7 @@ static void schedule(struct sim *sim, struct sim_pod *pod)
         node = node->next;
     if (node) {
         node->pod = pod;
+        node->pod_count++;
         pod->node = node;
         pod->state = SIM_POD_STARTING;
         pod->due = loop_steady(sim->loop) + sim->pod_start;

@@ -1,8 +1,8 @@
 /*
- * A simulated cluster and spot market: nodes with one GPU each, a scheduler, an autoscaler, Indexed
- * Jobs, StatefulSets and PyTorchJobs. The agent reaches it through the same interfaces as the real
- * things. Its controllers act on the server's objects, so they honour a client's sizes, node
- * selectors and suspensions alike.
+ * A simulated cluster and spot market: nodes with one or four GPUs, a scheduler, an autoscaler,
+ * Indexed Jobs, StatefulSets and PyTorchJobs. The agent reaches it through the same interfaces as
+ * the real things. Its controllers act on the server's objects, so they honour a client's sizes,
+ * node selectors and suspensions alike.
  */
 #pragma once
 
@@ -12,6 +12,8 @@
 
 #define SIM_NAMESPACE "ml"
 #define SIM_INSTANCE_TYPE "g5.xlarge"
+#define SIM_LARGE_INSTANCE_TYPE "g5.12xlarge"
+#define SIM_LARGE_GPUS 4 /* at as many times the price */
 #define SIM_ON_DEMAND MONEY_UNIT
 #define SIM_POD_START (45 * SECOND)
 #define SIM_POD_GRACE (30 * SECOND)
@@ -28,9 +30,11 @@ struct sim_node {
     char name[32];
     const struct sim_zone *zone;
     bool spot;
-    struct sim_pod *pod;
-    /* These three are on the steady clock. */
+    int gpus, pod_count;
+    struct sim_pod *pod; /* one of them */
+    /* These four are on the steady clock. */
     msec joined;
+    msec ready_at; /* 0 unless it is booting */
     msec gone_at;  /* 0 unless it is being reclaimed */
     msec drain_at; /* 0 unless the autoscaler has chosen it */
     bool deleting; /* the drain can no longer be called off */
@@ -73,6 +77,7 @@ struct sim_job_spec {
     /* Optional: its node selector. */
     const char *capacity; /* "SPOT" or "ON_DEMAND" */
     const struct sim_zone *zone;
+    const char *instance_type;
 };
 
 struct sim_job {
@@ -88,6 +93,7 @@ struct sim_market {
     struct price_settings settings;
     struct sim_zone *zones;
     bool down;
+    bool has_large_nodes; /* it quotes them too */
 };
 
 struct sim {
@@ -133,6 +139,9 @@ void sim_use_dra(struct sim *sim);
 /* An AWS zone, such as "us-west-2a". */
 struct sim_zone *sim_add_zone(struct sim *sim, const char *name, money price);
 struct sim_node *sim_add_node(struct sim *sim, const struct sim_zone *zone, bool spot);
+/* It is not ready until `boot` has passed. A large one needs a cluster without DRA. */
+struct sim_node *sim_launch_node(struct sim *sim, const struct sim_zone *zone, bool spot, int gpus,
+                                 msec boot);
 /* Whether the scheduler would put a pod there. */
 bool sim_node_is_free(const struct sim_node *node);
 /* Taints it as the termination handler does, and takes it away after `notice`, which may be 0. */

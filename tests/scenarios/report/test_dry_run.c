@@ -124,6 +124,30 @@ TEST(dry_run, a_busy_job_has_to_make_up_its_work)
     CHECK_HAS(buf_text(&page), "not like for like: it would have done 12.");
 }
 
+TEST(dry_run, a_node_that_others_keep_is_not_emptied)
+{
+    RIG rig;
+    rig_open(&rig, 0);
+    rig.sim->market.has_large_nodes = true;
+    /* Each node gets three workers, and one pod of another workload. */
+    struct sim_job *job = sim_add_job(rig.sim, "bert", "team=ml", 0);
+    struct sim_job *other = sim_add_job(rig.sim, "other", "team=other", 0);
+    for (int i = 1; i <= 2; i++) {
+        sim_launch_node(rig.sim, rig.zone, true, SIM_LARGE_GPUS, 0);
+        sim_resize(rig.sim, job, 3 * i);
+        sim_resize(rig.sim, other, i);
+        rig_play(&rig, MINUTE);
+    }
+    job->util = 1;
+    REQUIRE(host_start(&rig.host, DRY_RUN));
+    rig_play(&rig, 4 * HOUR);
+    AUTO_JSON *total = total_of(&rig);
+    CHECK_FIGURE(total, "modelled_dry_run_saving", 4 * 0.5 * 3.45, 0.1);
+    CHECK_FIGURE(total, "modelled_dry_run_node_saving", 0, 0);
+    CHECK_FIGURE(total, "node_spend", 8 * 0.5 * 4, 0.02);
+    CHECK_FIGURE(total, "node_others_spend", 2 * 0.5 * 4, 0.02);
+}
+
 TEST(dry_run, the_owner_s_size_replaces_the_modelled_one)
 {
     RIG rig;

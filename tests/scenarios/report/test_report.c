@@ -311,6 +311,30 @@ TEST(report, an_empty_node_that_was_replaced_was_not_freed_and_is_still_paid_for
     CHECK_FIGURE(total, "node_empty_spend", bill - json_real_at(total, "spend", 0), 0.01);
 }
 
+TEST(report, a_placeholder_s_node_is_billed_apart)
+{
+    SCENE scene;
+    scene_open(&scene, 2);
+    sim_add_job(scene.rig.sim, "bert", "team=research", 2);
+    start_agent(&scene, "enforce");
+    run_to(&scene, 1);
+    const struct sim_node *node =
+        sim_launch_node(scene.rig.sim, scene.rig.zone, true, 1, HOUR / 10);
+    run_to(&scene, 1.1);
+    sim_server_put(&scene.rig.sim->server, "pods",
+                   json_pack("{s{ss ss s{ss}} s{ss s[{s{s{ss}}}]} s{ss}}", "metadata", "name",
+                             "ahead", "namespace", SIM_NAMESPACE, "labels",
+                             "gputide/placeholder-for", "bert", "spec", "nodeName", node->name,
+                             "containers", "resources", "limits", "nvidia.com/gpu", "1", "status",
+                             "phase", "Running"));
+    run_to(&scene, 2);
+    only_row(&scene);
+    const json_t *total = json_array_get(json_at(scene.report, "totals"), 0);
+    CHECK_FIGURE(total, "node_spend", 5 * 0.5, 0.005);
+    CHECK_FIGURE(total, "node_booting_spend", 0.1 * 0.5, 0.005);
+    CHECK_FIGURE(total, "node_placeholder_spend", 0.9 * 0.5, 0.005);
+}
+
 TEST(report, a_job_that_has_gone_is_not_unobserved)
 {
     SCENE scene;

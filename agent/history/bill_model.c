@@ -1,0 +1,179 @@
+/*
+ * The nodes that the modelled jobs of a dry run would have had, taken together.
+ *
+ * Each modelled worker sits in the place of some real one, at first its own. A shrink leaves places
+ * vacant, and a node with none taken would go. A worker that comes later takes a vacant place on a
+ * node that would still be there, as the scheduler would have it. Only if there is none does a node
+ * come back, from the pool that the autoscaler has lately been buying from.
+ */
+#include "agent/history/bill_state.h"
+
+#include "agent/core/agent.h"
+#include "agent/prices/prices.h"
+#include "providers/kube/cluster.h"
+
+#define ROUNDING 1e-6
+
+/* A node that joined longer ago says nothing of what can be bought now. */
+static const msec market_memory = HOUR;
+/* The workers of a new node arrive within this. */
+static const msec filling = 10 * SECOND;
+
+static void credit_tenants(const struct billed_node *node, double amount)
+{
+    double whole = billed_node_workers(node);
+    for (struct tenancy *tenancy = node->tenancies; tenancy && whole > 0; tenancy = tenancy->next)
+        tenancy->tenant->sums[TALLY_DRY_NODE_SAVING] += amount * tenancy->share / whole;
+}
+
+void bill_model_accrue(const struct billed_node *node, msec since, msec now)
+{
+    msec goes = node->would_go_at ? time_earliest(time_latest(node->would_go_at, since), now) : now;
+    double dearer = node->would_cost > 0 && node->price > 0 ? node->price - node->would_cost : 0;
+    double saved = dearer * ledger_hours(goes - since) + node->price * ledger_hours(now - goes);
+    if (saved != 0)
+        credit_tenants(node, saved);
+}
+
+static bool would_be_there(const struct bill *bill, const struct billed_node *node)
+{
+    return node->seated || node->is_shared ||
+           (node->was_seated && (!node->would_go_at || node->would_go_at > agent_now(bill->agent)));
+}
+
+static double vacancy(const struct billed_node *node)
+{
+    double vacant = billed_node_workers(node);
+    for (const struct tenancy *tenancy = node->seated; tenancy; tenancy = tenancy->next_seated)
+        vacant -= tenancy->share;
+    return vacant + ROUNDING;
+}
+
+static struct billed_node *find_seat(const struct bill *bill, const struct tenancy *worker)
+{
+    struct billed_node *own = worker->node, *gone = vacancy(own) >= worker->share ? own : NULL;
+    if (gone && (would_be_there(bill, own) || worker->share >= 1))
+        return own;
+    for (struct billed_node *node = bill->nodes; node; node = node->hh.next) {
+        if (!node->tenancies || vacancy(node) < worker->share ||
+            !text_equal(node->pool.instance_type, own->pool.instance_type))
+            continue;
+        const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
+        if (!real || placement_obstacle(worker->shape, &real->shape))
+            continue;
+        if (would_be_there(bill, node))
+            return node;
+        gone = gone ? gone : node;
+    }
+    return gone ? gone : own;
+}
+
+static void buy_again(struct bill *bill, struct billed_node *node, const struct tenancy *worker)
+{
+    msec latest = agent_now(bill->agent) - market_memory;
+    node->would_be = node->pool;
+    for (const struct billed_node *other = bill->nodes; other; other = other->hh.next) {
+        if (!other->born || other->born < latest ||
+            !text_equal(other->pool.instance_type, node->pool.instance_type))
+            continue;
+        const struct kube_node *real = cluster_node(bill->agent->cluster, other->name);
+        if (real && !placement_obstacle(worker->shape, &real->shape)) {
+            latest = other->born;
+            node->would_be = other->pool;
+        }
+    }
+    credit_tenants(node, -node->price * ledger_hours(bill->delays.boot));
+}
+
+static void seat(struct bill *bill, struct tenancy *worker, struct billed_node *node)
+{
+    bill_accrue(bill, node);
+    if (!node->seated && node->would_go_at && node->would_go_at < agent_now(bill->agent))
+        buy_again(bill, node, worker);
+    node->would_go_at = 0;
+    node->was_seated = true;
+    worker->seat = node;
+    DL_APPEND2(node->seated, worker, prev_seated, next_seated);
+}
+
+static void unseat(struct bill *bill, struct tenancy *worker)
+{
+    bill_accrue(bill, worker->seat);
+    DL_DELETE2(worker->seat->seated, worker, prev_seated, next_seated);
+}
+
+static bool precedes(const struct tenancy *a, const struct tenancy *b)
+{
+    return a->group != b->group ? a->group < b->group : a->rank < b->rank;
+}
+
+/* Real workers have left the node, and their places with them. */
+static void move_excess(struct bill *bill, struct billed_node *node)
+{
+    while (node->seated && vacancy(node) < 0) {
+        struct tenancy *worker = node->seated;
+        while (worker && worker->node == node)
+            worker = worker->next_seated;
+        if (!worker)
+            return;
+        unseat(bill, worker);
+        seat(bill, worker, find_seat(bill, worker));
+        bill_reprice(bill, worker->seat);
+    }
+}
+
+void bill_model_move(struct bill *bill, struct bill_tenant *tenant, struct tenancy *old,
+                     size_t old_count)
+{
+    struct tenancy *before = old, *end = old_count ? old + old_count : old;
+    for (struct tenancy *worker = old; worker != end; worker++)
+        if (worker->seat)
+            unseat(bill, worker);
+    VEC_FOREACH (worker, &tenant->tenancies) {
+        while (worker->rank >= 0 && before != end && precedes(before, worker))
+            before++;
+        bool stays =
+            worker->rank >= 0 && before != end && !precedes(worker, before) && before->seat;
+        if (worker->is_wanted && (stays || !old_count || worker->rank < 0))
+            seat(bill, worker, stays ? before->seat : worker->node);
+    }
+    VEC_FOREACH (worker, &tenant->tenancies)
+        if (worker->is_wanted && !worker->seat)
+            seat(bill, worker, find_seat(bill, worker));
+    for (struct tenancy *worker = old; worker != end; worker++)
+        move_excess(bill, worker->node);
+    VEC_FOREACH (worker, &tenant->tenancies)
+        move_excess(bill, worker->node);
+
+    for (struct tenancy *worker = old; worker != end; worker++)
+        if (worker->seat && worker->seat != worker->node)
+            bill_reprice(bill, worker->seat);
+    VEC_FOREACH (worker, &tenant->tenancies)
+        if (worker->seat && worker->seat != worker->node)
+            bill_reprice(bill, worker->seat);
+}
+
+/* Until one has been seen to go: the defaults of Karpenter and of the Cluster Autoscaler. */
+static msec removal_delay(const struct bill *bill, const struct kube_node *node)
+{
+    if (bill->delays.removal)
+        return bill->delays.removal;
+    return labels_get(node->shape.labels, "karpenter.sh/nodepool") ? 30 * SECOND : 10 * MINUTE;
+}
+
+void bill_model_review(struct bill *bill, struct billed_node *node, const struct kube_node *real)
+{
+    bool is_modelled = false;
+    for (const struct tenancy *tenancy = node->tenancies; tenancy; tenancy = tenancy->next) {
+        is_modelled = tenancy->tenant->is_modelled;
+        if (!is_modelled)
+            break;
+    }
+    if (node->seated || node->is_shared || !is_modelled)
+        node->would_go_at = 0;
+    else if (!node->would_go_at)
+        node->would_go_at =
+            agent_now(bill->agent) + (node->was_seated ? removal_delay(bill, real) : filling);
+    if (*node->would_be.instance_type)
+        node->would_cost = prices_of_share(bill->agent, &node->would_be, 1).hourly;
+}
