@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-/* After the last deadline of its steps, for the operator to make the pods. */
+/* Beyond the workers' grace period and the steps' timeouts, for the operator to make the pods. */
 #define TIME_TO_START (2 * MINUTE)
 #define DOOMED_STAYS_CLOSED (15 * MINUTE)
 
@@ -241,7 +241,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     struct choice choice = {
         .job = job,
         .avoids_risk = evaluation->decision.trigger == REASON_RISK_MIGRATE,
-        .lasts = TIME_TO_START,
+        .lasts = evaluation->situation.grace + TIME_TO_START,
         .step.type = STEP_RESERVE,
     };
     for (int i = 0; i < steps->count; i++)

@@ -73,6 +73,12 @@ NEEDED_BY = {
         "jobs/test_queues.py::test_a_job_grows_to_the_capability_of_its_volcano_queue",
 }
 
+# Verbs that a feature adds to a rule above.
+VERB_NEEDED_BY = {
+    f"pods={verb}":
+        "jobs/test_reservations.py::test_three_pods_wait_and_the_job_keeps_four_nodes_of_four"
+    for verb in ("create", "delete")}
+
 
 def test_every_rule_of_the_fullest_role_is_tried(agent):
     agent.configure({"mode": "enforce", "lease": {}, "policies": [
@@ -82,9 +88,9 @@ def test_every_rule_of_the_fullest_role_is_tried(agent):
             for rule in item.get("rules", [])} == set(NEEDED_BY)
 
 
-@pytest.mark.parametrize("rule", NEEDED_BY)
+@pytest.mark.parametrize("rule", NEEDED_BY | VERB_NEEDED_BY)
 def test_a_test_fails_without(rule):
-    test = Path(__file__).parent / NEEDED_BY[rule]
+    test = Path(__file__).parent / (NEEDED_BY | VERB_NEEDED_BY)[rule]
     printed = subprocess.run([sys.executable, "-m", "pytest", "-q", test], text=True,
                              env={**os.environ, "GPUTIDE_WITHOUT_RULE": rule},
                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout

@@ -18,8 +18,13 @@ def rule_name(rule: Object) -> str:
 
 
 def leave_out(role: Object, name: str) -> None:
-    for rule in [rule for rule in role.get("rules", []) if rule_name(rule) == name]:
-        role["rules"].remove(rule)
+    """A whole rule, or one verb of it: `pods=create`."""
+    whole, _, verb = name.partition("=")
+    for rule in [rule for rule in role.get("rules", []) if rule_name(rule) == whole]:
+        if verb:
+            rule["verbs"].remove(verb)
+        else:
+            role["rules"].remove(rule)
         print(f"left out the rule for {name}")
 
 
