@@ -1,6 +1,7 @@
 #include "policy/decide.h"
 
 #include "base/number.h"
+#include "policy/allocate/await_nodes.h"
 #include "policy/floor.h"
 #include "policy/forced.h"
 #include "policy/loss.h"
@@ -493,6 +494,7 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
         decision->reason = bar;
     respect_direction(situation, decision);
     await_clearance(situation, decision);
+    await_nodes(&context, state, decision);
     if (decision->reason == REASON_PAUSED)
         decision->until = situation->paused_until;
     complete_move(situation, decision);

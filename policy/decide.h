@@ -13,7 +13,7 @@ enum action {
 
 /* Room that the job is about to need. It stays the same as that room turns up. */
 struct room_request {
-    enum reason why;          /* MIGRATE, RISK_MIGRATE or COMEBACK; NONE if it needs none */
+    enum reason why;          /* the trigger that it is for; NONE if it needs none */
     int workers[MOST_GROUPS]; /* beside those that it has on sound nodes */
     msec until;               /* when it gives up waiting */
 };

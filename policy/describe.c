@@ -19,6 +19,7 @@ static const char *const plain[REASON_COUNT] = {
     [REASON_YIELD] = "another pod has waited for the room",
     [REASON_FAIR_SHARE] = "other jobs are owed their share",
     [REASON_ALLOCATING] = "the room and the budgets are being shared out",
+    [REASON_AWAITING_NODES] = "it trains on until the nodes for that are there",
     [REASON_BUDGET] = "the budget allows no more",
     [REASON_ROOM_RETURNED] = "it takes back the room that it gave up",
     [REASON_QUEUE_STOPPED] = "its queue has stopped it at a size that gputide set",
@@ -41,7 +42,8 @@ static const char *const plain[REASON_COUNT] = {
     [REASON_INTERVAL] = "the scale interval is running",
     [REASON_WARMUP] = "the job is warming up",
     [REASON_DAILY_LIMIT] = "it has had its changes for the day",
-    [REASON_BACKOFF] = "growth is backing off, because the last workers had to be withdrawn",
+    [REASON_BACKOFF] =
+        "growth is backing off, because the last workers had to be withdrawn or got no node",
     [REASON_FLEET_BRAKE] = "too many jobs have shrunk at once",
     [REASON_FROZEN] = "a freeze window is open",
     [REASON_CHECKPOINTING] = "the job is writing a checkpoint",

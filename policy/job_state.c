@@ -47,7 +47,7 @@ static void note_vacancies(struct job_state *state, int vacancies, msec now)
     state->vacancies = vacancies;
 }
 
-static void back_off(struct job_state *state, const struct policy *policy, msec now)
+void job_state_back_off(struct job_state *state, const struct policy *policy, msec now)
 {
     msec first = time_latest(policy->scale_out_interval, policy->pending_timeout);
     msec wait = first << int_min(++state->withdrawals, 16);
@@ -69,7 +69,7 @@ void job_state_changed(struct job_state *state, const struct policy *policy,
     /* Workers that were lost are no sign that growth fails. */
     if ((trigger == REASON_PENDING_TIMEOUT && !state->migration.is_hit) ||
         trigger == REASON_WORKERS_IDLE || trigger == REASON_QUEUE_STOPPED)
-        back_off(state, policy, now);
+        job_state_back_off(state, policy, now);
     if (decision->target > decision->size && trigger != REASON_MIGRATE)
         state->migration.is_hit = false;
     if (decision->by_restart) {

@@ -50,6 +50,7 @@ struct job_state {
     int vacancies;
     msec vacant_since, last_vacated; /* since when there is one, and when their number last rose */
 
+    msec awaits_nodes_since; /* for a growth that is due; else 0 */
     msec backoff_until;
     int withdrawals; /* in a row */
     bool grew_idle;  /* the last change took back workers that never joined */
@@ -71,6 +72,8 @@ void job_state_changed(struct job_state *state, const struct policy *policy,
                        const struct decision *decision, msec now);
 /* The decision changed no size, being a dry run or an eviction: only its interval starts. */
 void job_state_start_interval(struct job_state *state, const struct decision *decision, msec now);
+/* Growth has come to nothing, and waits the longer the more often that has happened. */
+void job_state_back_off(struct job_state *state, const struct policy *policy, msec now);
 /* Somebody else set the size. True if that undid the agent's own change. */
 bool job_state_resized_by_owner(struct job_state *state, const struct policy *policy, int size,
                                 msec now);

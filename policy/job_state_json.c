@@ -30,6 +30,7 @@ static const struct field fields[] = {
     {"settled", STATE(settled, MOMENT)},
     {"flight.since", STATE(rollout.since, MOMENT)},
     {"short_since", STATE(short_since, MOMENT)},
+    {"awaits_nodes_since", STATE(awaits_nodes_since, MOMENT)},
     {"backoff_until", STATE(backoff_until, MOMENT)},
     {"gap_until", STATE(gap_until, MOMENT)},
     {"vacant_since", STATE(vacant_since, MOMENT)},

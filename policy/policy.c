@@ -145,6 +145,7 @@ static const struct setting policy_settings[] = {
      .words = (const char *const[]){"avoid", "migrate", NULL}},
     {KEY(save_time, DURATION), .later = true, .most = DAY},
     {KEY(resize_by, WORD), .later = true, .fallback = "in-place", .words = resize_by_words},
+    {KEY(protect_workers, BOOL), .later = true, .fallback = "false"},
     {KEY(growth, WORD), .fallback = "request",
      .words = (const char *const[]){"request", "fit", NULL}},
     {KEY(borrow, BOOL), .later = true, .fallback = "false"},

@@ -86,6 +86,7 @@ struct policy {
     enum on_risk on_risk;
     msec save_time; /* only if `has_save_time` */
     bool has_save_time;
+    bool protect_workers; /* from Karpenter's drain */
 
     enum growth growth;
     bool borrow; /* it may grow into quota that its queue borrows from others */

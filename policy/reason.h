@@ -51,6 +51,7 @@
     /* A change has to wait. */                                                                    \
     X(IN_FLIGHT, "in-flight")                                                                      \
     X(AWAITING_ROOM, "awaiting-room")                                                              \
+    X(AWAITING_NODES, "awaiting-nodes")                                                            \
     X(ALLOCATING, "allocating")                                                                    \
     X(INTERVAL, "interval")                                                                        \
     X(WARMUP, "warmup")                                                                            \
@@ -85,11 +86,12 @@
     X(NODE_REMOVAL, "node-removal")                                                                \
     X(ENDED_AFTER_CHANGE, "ended-after-change")                                                    \
     X(NOT_RESERVED, "not-reserved")                                                                \
+    X(PLACEHOLDER_REFUSED, "placeholder-refused")                                                  \
     X(PERMISSION_MISSING, "permission-missing")                                                    \
     X(ANNOTATION_UNUSED, "annotation-unused")                                                      \
     X(RELOADED, "reloaded")                                                                        \
     X(RELOAD_FAILED, "reload-failed")                                                              \
-    X(DIGEST, "digest") \
+    X(DIGEST, "digest")                                                                            \
     X(TEST_ALERT, "test-alert")
 
 enum reason {

@@ -64,8 +64,17 @@ struct group_situation {
     bool room_known;
     int room;         /* workers that could be added, or put in the place of doomed ones */
     int room_coming;  /* more that will fit once the nodes that have been asked for are there */
+    int places;       /* with a `supply`: how many workers of its growth could start at once */
     int room_at_risk; /* how much of `room` may lie in flagged pools; only if the job has to leave
                          one */
+};
+
+/* What becomes of growth that lacks room. */
+enum supply {
+    SUPPLY_UNASKED,    /* it is written, and its workers wait: there are no placeholders */
+    SUPPLY_UNKNOWN,    /* placeholders wait instead, but no autoscaler is known to answer them */
+    SUPPLY_ON_REQUEST, /* one buys nodes for them */
+    SUPPLY_EXHAUSTED,  /* it has declined all that still wait */
 };
 
 /* What the allocation step allows. Zeroed, it allows everything. */
@@ -139,6 +148,7 @@ struct situation {
     msec paused_until, frozen_until, braked_until; /* 0 if not known */
 
     struct restart_terms restart;
+    enum supply supply;
     struct share share;
     struct plan_advice plan;
 };

@@ -117,8 +117,8 @@ static void follow_pod(struct room_view *view, const struct kube_pod *pod, bool 
     if (host)
         mark_stale(view, host);
     struct unbound_pod *unbound = room_view_unbound(view, pod);
-    bool waits =
-        !gone && !pod->node_name && pod->phase == POD_PENDING && !pod->deleting && !pod->gated;
+    bool waits = !gone && !pod->node_name && pod->phase == POD_PENDING && !pod->deleting &&
+                 !pod->gated && !pod_is_placeholder(pod);
     view->version += waits || unbound;
     if (unbound && (!waits || (unbound->kind != NO_KIND &&
                                room_view_shape(view, unbound->kind) != pod->shape))) {
@@ -469,20 +469,31 @@ int64_t room_view_free_now(struct room_view *view, int number, int dimension, wa
     return viewed->free[dimension] - viewed->leaving[dimension];
 }
 
-static bool is_short_of(const struct kube_node *node, const char *name, int units, int64_t wanted)
+/* How many times `wanted` is left of a resource. */
+static int64_t times_left(const struct kube_node *node, const struct pod_shape *shape,
+                          const char *name, int64_t wanted)
 {
+    int units = text_equal(name, shape->gpus.resource) ? shape->gpus.units : 0;
     int64_t spare = bounded(resources_get(&node->shape.allocatable, name));
     VEC_FOREACH (pod, &node->pods)
         spare = bounded(spare - request_of(*pod, name, units));
-    return wanted && wanted > spare;
+    return !wanted ? INT64_MAX : spare > 0 ? spare / wanted : 0;
 }
 
 const char *room_shortage(const struct pod_shape *pod, const struct kube_node *node)
 {
     VEC_FOREACH (request, &pod->requests)
-        if (is_short_of(node, request->name,
-                        text_equal(request->name, pod->gpus.resource) ? pod->gpus.units : 0,
-                        request->milli))
+        if (!times_left(node, pod, request->name, request->milli))
             return request->name;
-    return is_short_of(node, POD_SLOTS, 0, ONE_POD) ? "pod slots" : NULL;
+    return times_left(node, pod, POD_SLOTS, ONE_POD) ? NULL : "pod slots";
+}
+
+int room_places(const struct pod_shape *pod, const struct kube_node *node, int most)
+{
+    int64_t places = times_left(node, pod, POD_SLOTS, ONE_POD);
+    VEC_FOREACH (request, &pod->requests) {
+        int64_t times = times_left(node, pod, request->name, request->milli);
+        places = times < places ? times : places;
+    }
+    return places < most ? (int)places : most;
 }

@@ -10,7 +10,7 @@
 
 struct room_view;
 
-/* A pod that is to run but has no node. */
+/* A pod that is to run but has no node. Nobody gives way to a placeholder, so it is none. */
 struct unbound_pod {
     const struct kube_pod *pod;
     int kind;       /* NO_KIND until room_view_kind_of() */
@@ -64,3 +64,5 @@ int64_t room_view_free_now(struct room_view *view, int number, int dimension, wa
 
 /* The first resource of which the node has too little left for the pod, or NULL. */
 const char *room_shortage(const struct pod_shape *pod, const struct kube_node *node);
+/* For how many more such pods it has enough left, up to `most`. */
+int room_places(const struct pod_shape *pod, const struct kube_node *node, int most);

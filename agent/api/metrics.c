@@ -3,6 +3,7 @@
 #include "agent/alerts/outbox.h"
 #include "agent/core/agent.h"
 #include "agent/core/alert.h"
+#include "agent/placeholders/placeholders.h"
 #include "base/io/log.h"
 #include "base/version.h"
 
@@ -275,6 +276,16 @@ static void write_jobs(struct page *page, const struct agent *agent)
     single(page, "gputide_jobs", "Jobs that a policy selects.", (double)count);
 }
 
+static void write_placeholders(struct page *page, const struct agent *agent)
+{
+    struct placeholder_figures figures = placeholders_figures(agent);
+    begin(page, "gputide_placeholders", "Pods that hold a node, or wait for one, for a job.");
+    sample(page, LABELS("state", "placed"), figures.placed);
+    sample(page, LABELS("state", "waiting"), figures.waiting);
+    single(page, "gputide_placeholder_refusals_total", "Writes for placeholders that were refused.",
+           (double)figures.refused);
+}
+
 void metrics_write(const struct metrics *metrics, const struct agent *agent, struct buf *out)
 {
     struct page page = {.out = out};
@@ -283,5 +294,6 @@ void metrics_write(const struct metrics *metrics, const struct agent *agent, str
     write_sources(&page, agent);
     write_decisions(&page, metrics, agent_is_dry_run(agent));
     write_alerts(&page, agent);
+    write_placeholders(&page, agent);
     write_jobs(&page, agent);
 }

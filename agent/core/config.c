@@ -3,6 +3,7 @@
 #include "agent/core/backend.h"
 #include "agent/journal/journal.h"
 #include "providers/kube/api.h"
+#include "providers/kube/objects.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -136,6 +137,8 @@ char *config_describe_newer_version(const struct config *config)
 const struct policy *config_policy_for(const struct config *config, const struct labels *labels)
 {
     const struct setting_list *policies = &config->settings->policies;
+    if (labels_get(labels, PLACEHOLDER_LABEL))
+        return NULL;
     for (size_t i = 0; i < policies->count; i++) {
         const struct policy *policy = policies->items[i];
         if (selector_matches(policy->selector, labels))

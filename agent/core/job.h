@@ -80,6 +80,9 @@ struct evaluation {
     struct decision decision;
     /* From the planner, for the steps. */
     const json_t *node_selector; /* the changes that lead to where it advises; may be NULL */
+    /* Optional: where the room that it asks for has to be, beyond what its template says. */
+    const json_t *room_selector; /* changes to the node selector; null removes a key */
+    const struct pool *room_avoids;
     bool may_suspend;
     bool left_stopped; /* by version 0.1, halfway through a move */
     /* Optional: a module's own words for a reason, added to the sentence when it is the one given.

@@ -9,7 +9,7 @@
  *   PLANNER follows OVERRIDES, QUEUES, PRICES, USAGE and PREEMPTION: it plans within the limits,
  * and on the facts, that they have observed. PLANNER follows BUDGETS, whose `decided` clears the
  * cost that the planner's then promises. SHARING is the last to observe: whether a share still
- * holds depends on the whole situation.
+ * holds depends on the whole situation. PLACEHOLDERS follows it, to add the room that it holds.
  *   DRY_RUN comes before RECORDER and LEDGER, which read its modelled job.
  */
 #pragma once
@@ -51,6 +51,7 @@ struct steps;
     X(PLANNER, planner_module)                                                                     \
     X(SHARING, sharing_module)                                                                     \
     X(RESERVATIONS, reservations_module)                                                           \
+    X(PLACEHOLDERS, placeholders_module)                                                           \
     X(RAY, ray_module)                                                                             \
     X(MISSING, missing_module)                                                                     \
     X(ENDINGS, endings_module)                                                                     \
@@ -59,7 +60,7 @@ struct steps;
     X(RECORDER, recorder_module)                                                                   \
     X(LEDGER, ledger_module)                                                                       \
     X(REPORTS, reports_module)                                                                     \
-    X(DIGEST, digest_module) \
+    X(DIGEST, digest_module)                                                                       \
     X(WEB, web_module)                                                                             \
     X(SYSTEMD, systemd_module)
 

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define BILL_SPACE "bill"
-#define PLACEHOLDER_LABEL "gputide/placeholder-for"
 
 static const msec sweep_period = MINUTE;
 /* A longer span without a sweep means that the process stood still, and saw nothing. */
@@ -100,7 +99,7 @@ static struct occupancy occupancy_of(const struct kube_node *node)
         double share = node_share(pod->shape, &node->shape);
         /* GPUs that cannot be counted may be all that it has. */
         share = isnan(share) ? node->shape.gpus > 0 : share;
-        if (labels_get(pod->labels, PLACEHOLDER_LABEL)) {
+        if (pod_is_placeholder(pod)) {
             occupancy.placeholders += share;
             continue;
         }

@@ -9,8 +9,6 @@
 
 #include <string.h>
 
-#define DO_NOT_DISRUPT "karpenter.sh/do-not-disrupt"
-#define SAFE_TO_EVICT "cluster-autoscaler.kubernetes.io/safe-to-evict"
 /* The first sign of a drain can come just ahead of the interruption or the taint behind it. */
 #define SETTLING (2 * SECOND)
 
@@ -24,8 +22,13 @@ bool preemption_resists_karpenter(const struct kube_pod *pod, wall_time now)
     msec lasts;
     /* Karpenter passes over a duration that Go cannot read, such as one in days. */
     bool timed = value && value[strspn(value, "0123456789.hms")] == 0 &&
-                 duration_parse(value, &lasts) && (!pod->started || now < pod->started + lasts);
+                 duration_parse(value, &lasts) && (!pod->admitted || now < pod->admitted + lasts);
     return timed || text_equal(value, "true");
+}
+
+bool preemption_is_own_protection(const struct kube_pod *pod)
+{
+    return text_ends(labels_get(pod->annotations, DO_NOT_DISRUPT), OWN_PROTECTION_SUFFIX);
 }
 
 const char *drains_protection(const struct kube_pod *pod, wall_time now)

@@ -38,8 +38,15 @@ uint64_t preemption_version(const struct agent *agent)
 
 struct outlook preemption_outlook(const struct preemption *self, const struct replica *replica)
 {
-    return incident_outlook(incidents_on(&self->incidents, replica->pod->node_name),
-                            replica->pod->uid, agent_now(self->agent));
+    struct outlook outlook =
+        incident_outlook(incidents_on(&self->incidents, replica->pod->node_name), replica->pod->uid,
+                         agent_now(self->agent));
+    /* gputide holds this drain back, so nobody else is going to move the worker. */
+    if (outlook.class == NOTICE_DRAIN && preemption_is_own_protection(replica->pod)) {
+        outlook.class = NOTICE_REMOVAL;
+        outlook.deadline = time_earliest(outlook.deadline, outlook.since + PROTECTED_DRAIN_TIME);
+    }
+    return outlook;
 }
 
 struct outlook preemption_job_outlook(const struct job *job)

@@ -40,5 +40,13 @@ bool preemption_resists_karpenter(const struct kube_pod *pod, wall_time now);
 /* Whether a pod of one of its groups is bound to the node. It needs no survey. */
 bool preemption_job_runs_on(const struct job *job, const char *node);
 
+/*
+ * Whether that annotation is gputide's own, which is told by how its duration ends: one write then
+ * sets both. A drain of such a pod's node counts as a removal, with this long to move the job.
+ */
+bool preemption_is_own_protection(const struct kube_pod *pod);
+#define OWN_PROTECTION_SUFFIX "0s7ms"
+#define PROTECTED_DRAIN_TIME (5 * MINUTE)
+
 /* Grows whenever one of the answers above may have changed. */
 uint64_t preemption_version(const struct agent *agent);

@@ -64,7 +64,7 @@ static const struct kube_pod *model_of(const struct job *job, int group)
 
 static bool is_placeholder_of(const struct job *job, const struct kube_pod *pod)
 {
-    return text_equal(labels_get(pod->labels, "gputide/placeholder-for"), job->uid);
+    return text_equal(labels_get(pod->labels, PLACEHOLDER_FOR_LABEL), job->uid);
 }
 
 static bool has_placeholder(const struct job *job, const struct kube_node *node)

@@ -188,7 +188,7 @@ static json_t *metadata_of(const struct job *job, const struct step_node *reserv
 }
 
 /* It meets the restricted Pod Security Standard. A quota refuses a pod that states no amounts. */
-static json_t *container(const char *image)
+json_t *reservation_container(const char *image)
 {
     AUTO_JSON *nothing = json_pack("{ss ss}", "cpu", "0", "memory", "0");
     return json_pack("{ss ss s{sO sO} s{sb sb si s{s[s]} s{ss}}}", "name", "reservation", "image",
@@ -209,14 +209,14 @@ json_t *reservation_pod(const struct job *job, const struct step_node *reserved,
     selector_free(selector);
     json_t *metadata = metadata_of(job, reserved, node, agent_wall(agent) + reserved->lasts);
     json_set_text(metadata, "name", name);
-    json_t *spec =
-        json_pack("{ss sI si ss sb sb ss* s[{ss}] s{s{so}} s[o]}", "nodeName", reserved->name,
-                  "activeDeadlineSeconds", (json_int_t)(reserved->lasts / SECOND),
-                  "terminationGracePeriodSeconds", 0, "restartPolicy", "Always",
-                  "automountServiceAccountToken", false, "enableServiceLinks", false,
-                  "priorityClassName", priority_class_of(job), "tolerations", "operator", "Exists",
-                  "affinity", "podAntiAffinity", "requiredDuringSchedulingIgnoredDuringExecution",
-                  terms, "containers", container(reservation_settings_of(agent->config)->image));
+    json_t *spec = json_pack(
+        "{ss sI si ss sb sb ss* s[{ss}] s{s{so}} s[o]}", "nodeName", reserved->name,
+        "activeDeadlineSeconds", (json_int_t)(reserved->lasts / SECOND),
+        "terminationGracePeriodSeconds", 0, "restartPolicy", "Always",
+        "automountServiceAccountToken", false, "enableServiceLinks", false, "priorityClassName",
+        priority_class_of(job), "tolerations", "operator", "Exists", "affinity", "podAntiAffinity",
+        "requiredDuringSchedulingIgnoredDuringExecution", terms, "containers",
+        reservation_container(reservation_settings_of(agent->config)->image));
     return json_pack("{ss ss so so}", "apiVersion", "v1", "kind", "Pod", "metadata", metadata,
                      "spec", spec);
 }

@@ -103,7 +103,7 @@ static bool honours_reservations(const struct kube_pod *pod)
 /* A pod of lower priority would be preempted again. */
 static bool could_take_a_node(const struct job *job, const struct kube_pod *pod)
 {
-    if (pod->gated || text_equal(labels_get(pod->labels, "gputide/placeholder-for"), job->uid))
+    if (pod->gated || text_equal(labels_get(pod->labels, PLACEHOLDER_FOR_LABEL), job->uid))
         return false;
     VEC_FOREACH (group, &job->workers.groups)
         if (text_equal(pod->namespace, job->workload->namespace) &&

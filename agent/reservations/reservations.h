@@ -62,6 +62,8 @@ bool reservations_are_allowed(const struct config *config, const struct policy *
 
 /* Matches the job's pods, also those that are no workers. NULL if no labels tell them apart. */
 struct selector *reservation_job_selector(const struct job *job);
+/* One that idles, and that the restricted level of Pod Security admits. Placeholders use it too. */
+json_t *reservation_container(const char *image);
 /* NULL if the node is gone. */
 json_t *reservation_pod(const struct job *job, const struct step_node *reserved, const char *name);
 /* The job's uid if the pod is a reservation, with its type; else NULL. */

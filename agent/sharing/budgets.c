@@ -229,27 +229,30 @@ static void count_job(struct budgets *self, const struct job *job, int sign)
     }
 }
 
+static void add_use(struct use *use, const struct job *job, const struct replica *replica,
+                    money *most_expensive)
+{
+    const struct pod_shape *shape = replica->shape;
+    if (replica->worker.state != WORKER_LEAVING) {
+        use->gpus += counted_gpus(shape);
+        use->uncounted += shape->gpus.unknown != NULL;
+    }
+    if (!replica->node || !budgets_price(job))
+        return;
+    struct cost cost = prices_of_replica(job->agent, replica).cost;
+    int cards = int_max(shape->gpus.cards, 1);
+    use->unpriced += budgets_charge(job, cost) == UNPRICED ? cards : 0;
+    use->rate += cost_as_money(cost);
+    if (cost_as_money(cost) / cards > *most_expensive)
+        *most_expensive = cost_as_money(cost) / cards;
+}
+
 static struct use measure_job(struct job *job, money *most_expensive)
 {
     struct use use = {.unlisted = job->workers.unlisted && !job->workers.is_lenient};
-    bool is_priced = budgets_price(job);
-    VEC_FOREACH (replica, &job->workers.replicas) {
-        if (replica->worker.state >= WORKER_FAILED)
-            continue;
-        const struct pod_shape *shape = replica->shape;
-        if (replica->worker.state != WORKER_LEAVING) {
-            use.gpus += counted_gpus(shape);
-            use.uncounted += shape->gpus.unknown != NULL;
-        }
-        if (!is_priced || !replica->node)
-            continue;
-        struct cost cost = prices_of_replica(job->agent, replica).cost;
-        int cards = int_max(shape->gpus.cards, 1);
-        use.unpriced += budgets_charge(job, cost) == UNPRICED ? cards : 0;
-        use.rate += cost_as_money(cost);
-        if (cost_as_money(cost) / cards > *most_expensive)
-            *most_expensive = cost_as_money(cost) / cards;
-    }
+    VEC_FOREACH (replica, &job->workers.replicas)
+        if (replica->worker.state < WORKER_FAILED)
+            add_use(&use, job, replica, most_expensive);
     return use;
 }
 
@@ -318,6 +321,22 @@ void budgets_promise(struct job *job, money hourly)
     count_job(budgets_of(job->agent), job, -1);
     state->promised = larger(hourly - state->use.rate, 0);
     count_job(budgets_of(job->agent), job, 1);
+}
+
+void budgets_add_placeholders(struct job *job, const struct replica *placeholders, size_t count)
+{
+    struct budgets *self = budgets_of(job->agent);
+    struct job_budgets *state = job->module_state[MODULE_BUDGETS];
+    if (!self->accounts.count || !count)
+        return;
+    count_job(self, job, -1);
+    for (const struct replica *each = placeholders; each < placeholders + count; each++) {
+        add_use(&state->use, job, each, &(money){0});
+        if (!each->node && budgets_price(job))
+            state->promised += larger(budgets_worker_cost(job, each->group), 0);
+    }
+    count_job(self, job, 1);
+    timer_start_by(&self->review, review_delay);
 }
 
 static void decided(void *context, struct job *job, const struct evaluation *evaluation)

@@ -39,6 +39,9 @@ void budgets_steer(struct job *job, money cost);
 /* Until its next evaluation, budgets_room() keeps others from this much an hour. */
 void budgets_promise(struct job *job, money hourly);
 
+/* Until its next evaluation, the job is also charged for these, which stand for workers to come. */
+void budgets_add_placeholders(struct job *job, const struct replica *placeholders, size_t count);
+
 /* After each allocation: a bit (1 << obstacle) for each way in which it stopped some job. */
 void budgets_note_refusals(struct agent *agent, int number, unsigned obstacles);
 /*

@@ -74,6 +74,7 @@ static struct decision decide_alone(const struct job *job, const struct evaluati
         return evaluation->decision;
     struct evaluation alone = *evaluation;
     alone.situation.share = (struct share){0};
+    alone.situation.supply = SUPPLY_UNASKED;
     job_foresee(job, &alone);
     return alone.decision;
 }

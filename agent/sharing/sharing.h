@@ -9,6 +9,9 @@
 #pragma once
 
 struct agent;
+struct worker_set;
 
 /* Something that the allocation depends on has changed, other than a job or the cluster. */
 void sharing_reconsider(struct agent *agent);
+/* The counted shape of the next worker of the group at this place in the set. Release it. */
+const struct pod_shape *sharing_next_worker(const struct worker_set *set, int place);

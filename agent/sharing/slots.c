@@ -1,6 +1,7 @@
 /* A job's workers, in the order in which its operator would remove them. */
 #include "agent/prices/prices.h"
 #include "agent/sharing/budgets.h"
+#include "agent/sharing/sharing.h"
 #include "agent/sharing/state.h"
 #include "policy/step_list.h"
 #include "providers/kube/cluster.h"
@@ -47,9 +48,8 @@ static bool is_made_from(const struct pod_shape *pod, const struct pod_shape *te
     return true;
 }
 
-/* Admission adds sidecars, overhead, defaults and tolerations, which only a real pod shows. Release
- * it. */
-static const struct pod_shape *shape_of_next_worker(const struct worker_set *set, int place)
+/* Admission adds sidecars, overhead, defaults and tolerations, which only a real pod shows. */
+const struct pod_shape *sharing_next_worker(const struct worker_set *set, int place)
 {
     const struct pod_shape *template = set->groups.items[place].shape;
     const struct kube_pod *newest = NULL;
@@ -188,7 +188,7 @@ static void list_group(struct listing *listing, int index, struct slot *slots)
     struct job_demand *filed = listing->filed;
     struct demand_group *group = &filed->groups.items[index];
     int place = filed->about[index].place;
-    const struct pod_shape *shape = shape_of_next_worker(&job->workers, place);
+    const struct pod_shape *shape = sharing_next_worker(&job->workers, place);
     group->kind = hold_kind(listing, shape);
     group->costs[MEASURE_GPUS] = budgets_gpus(shape);
     pod_shape_release(shape);

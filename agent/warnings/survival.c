@@ -162,7 +162,7 @@ static bool check_drains(struct doctor *doctor, const struct survival *self, con
     if (by_karpenter)
         doctor_find(doctor, VERDICT_WARNING, TOPIC,
                     "Karpenter drains a node as soon as it hears a notice, which races with the "
-                    "migration and signals one worker first; set placeholders.protect_workers, "
+                    "migration and signals one worker first; set its policy's protect_workers, "
                     "which holds that drain back");
     if (by_handler)
         doctor_find(doctor, VERDICT_WARNING, TOPIC,

@@ -25,6 +25,8 @@ struct selector *selector_parse(const char *text, struct error *error);
 struct selector *selector_from_json(const json_t *object, struct error *error);
 /* A NodeSelectorTerm, with matchExpressions and matchFields. An empty one matches no node. */
 struct selector *selector_from_node_term(const json_t *term, struct error *error);
+/* The reverse. Without requirements on a node's name, it is a LabelSelector as well. */
+json_t *selector_to_node_term(const struct selector *selector);
 struct selector *selector_copy(const struct selector *selector);
 /* Matches everything until something is required. */
 struct selector *selector_new(void);

@@ -358,6 +358,25 @@ struct selector *selector_from_node_term(const json_t *term, struct error *error
     return finish(selector, is_sound);
 }
 
+json_t *selector_to_node_term(const struct selector *selector)
+{
+    json_t *term = json_object();
+    for (size_t i = 0; i < selector->count; i++) {
+        const struct requirement *requirement = &selector->requirements[i];
+        bool is_field = text_equal(requirement->key, NODE_NAME_KEY);
+        if (is_field && requirement->test == TEST_ABSENT)
+            continue;
+        json_t *entry = json_append_object(
+            json_child_array(term, is_field ? "matchFields" : "matchExpressions"));
+        json_set_text(entry, "key", is_field ? "metadata.name" : requirement->key);
+        json_set_text(entry, "operator", test_names[requirement->test]);
+        for (size_t j = 0; j < requirement->count; j++)
+            json_array_append_new(json_child_array(entry, "values"),
+                                  json_text(requirement->values[j]));
+    }
+    return term;
+}
+
 static bool holds(const struct requirement *requirement, const char *value)
 {
     int64_t number, bound;

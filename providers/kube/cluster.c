@@ -25,7 +25,8 @@ struct cluster {
     struct kube *kube;
     struct devices devices;
     VEC(struct selector *) spot_labels;
-    struct kube_watch *node_watch, *pod_watch;
+    struct kube_watch *node_watch, *pod_watch, *added_watch;
+    char *added_namespace;
     bool is_current;
     struct stored_node *nodes, *nodes_by_uid;
     uint64_t node_generation;
@@ -34,6 +35,8 @@ struct cluster {
     struct pod_index index;
     struct cluster_listener *listeners, *next_listener;
 };
+
+static const struct kube_resource pod_resource = {"", "v1", "pods", false};
 
 /* A listener may leave, or remove another, while it is being told. */
 #define EACH_LISTENER(listener, cluster)                                                           \
@@ -376,7 +379,6 @@ const struct pod_shape *cluster_count_shape(const struct cluster *cluster, const
 struct cluster *cluster_new(struct kube *kube)
 {
     static const struct kube_resource nodes = {"", "v1", "nodes", true};
-    static const struct kube_resource pods = {"", "v1", "pods", false};
     struct cluster *cluster = NEW(struct cluster);
     cluster->kube = kube;
     struct kube_watch_request request = {.resource = &nodes,
@@ -385,11 +387,35 @@ struct cluster *cluster_new(struct kube *kube)
                                          .state_changed = on_state,
                                          .context = cluster};
     cluster->node_watch = kube_watch_start(kube, &request);
-    request.resource = &pods;
+    request.resource = &pod_resource;
     request.keep = kube_pod_paths;
     request.changed = on_pod;
     cluster->pod_watch = kube_watch_start(kube, &request);
     return cluster;
+}
+
+void cluster_add_namespace(struct cluster *cluster, const char *namespace)
+{
+    struct stored_pod *stored, *next;
+    if (cluster->added_watch)
+        DL_FOREACH_SAFE (cluster->pods, stored, next)
+            if (text_equal(stored->pod.namespace, cluster->added_namespace))
+                remove_pod(cluster, stored);
+    kube_watch_stop(cluster->added_watch);
+    text_replace(&cluster->added_namespace, namespace);
+    struct kube_watch_request request = {.resource = &pod_resource,
+                                         .namespace = namespace,
+                                         .keep = kube_pod_paths,
+                                         .optional = true,
+                                         .quiet = true,
+                                         .changed = on_pod,
+                                         .context = cluster};
+    cluster->added_watch = namespace ? kube_watch_start(cluster->kube, &request) : NULL;
+}
+
+enum kube_watch_state cluster_added_state(const struct cluster *cluster)
+{
+    return cluster->added_watch ? kube_watch_state(cluster->added_watch) : KUBE_WATCH_CURRENT;
 }
 
 void cluster_free(struct cluster *cluster)
@@ -406,6 +432,7 @@ void cluster_free(struct cluster *cluster)
     text_list_clear(&cluster->devices.names);
     kube_watch_stop(cluster->node_watch);
     kube_watch_stop(cluster->pod_watch);
+    cluster_add_namespace(cluster, NULL);
     free(cluster);
 }
 

@@ -30,6 +30,11 @@ void cluster_free(struct cluster *cluster);
 /* Whether nodes and pods are listed and their watches are alive. */
 bool cluster_is_current(const struct cluster *cluster);
 
+/* Also follows the pods of one namespace that is not among the configured ones. NULL ends that. */
+void cluster_add_namespace(struct cluster *cluster, const char *namespace);
+/* Of those pods, which never keep the cluster from being current; current if there are none. */
+enum kube_watch_state cluster_added_state(const struct cluster *cluster);
+
 /* Also follows resource claims, and is not current until their first lists are answered. */
 void cluster_follow_claims(struct cluster *cluster);
 /* Copies the entries of gpu_resources, and counts every pod and node again. */

@@ -226,7 +226,7 @@ bool kube_pod_read(struct kube_pod *pod, const json_t *object, struct error *err
     pod->deleting = json_time_at(metadata, "deletionTimestamp");
     int64_t grace = json_int_at(metadata, "deletionGracePeriodSeconds", 0);
     pod->grace_seconds = grace > 0 && grace < INT32_MAX ? (int32_t)grace : 0;
-    pod->started = json_time_at(object, "status.startTime");
+    pod->started = pod->admitted = json_time_at(object, "status.startTime");
     pod->failure = kube_intern_at(object, "status.reason");
     read_pod_conditions(pod, object);
     pod->shape = pod_shape_from_pod(object, error);
@@ -237,7 +237,7 @@ bool kube_pod_equal(const struct kube_pod *a, const struct kube_pod *b)
 {
     return a->node_name == b->node_name && a->owner_uid == b->owner_uid && a->shape == b->shape &&
            a->phase == b->phase && a->ready == b->ready && a->gated == b->gated &&
-           a->deleting == b->deleting && a->started == b->started &&
+           a->deleting == b->deleting && a->started == b->started && a->admitted == b->admitted &&
            a->unschedulable == b->unschedulable && a->disruption == b->disruption &&
            a->failure == b->failure && labels_equal(a->labels, b->labels) &&
            labels_equal(a->annotations, b->annotations);

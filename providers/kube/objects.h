@@ -4,6 +4,13 @@
 #include "base/cluster/placement.h"
 #include "base/cluster/pool.h"
 
+/* On gputide's placeholders; the second gives the uid of their job. */
+#define PLACEHOLDER_LABEL "gputide/placeholder"
+#define PLACEHOLDER_FOR_LABEL "gputide/placeholder-for"
+/* Node autoscalers read these annotations of a pod. */
+#define DO_NOT_DISRUPT "karpenter.sh/do-not-disrupt"
+#define SAFE_TO_EVICT "cluster-autoscaler.kubernetes.io/safe-to-evict"
+
 struct kube_condition {
     char *type, *reason, *message;
     bool is_true;
@@ -43,11 +50,17 @@ struct kube_pod {
     int32_t grace_seconds; /* that its deletion gave it */
     wall_time created;
     wall_time deleting;      /* when that grace period ends; 0 unless it is being deleted */
+    wall_time admitted;      /* when its kubelet took it on; else 0 */
     wall_time started;       /* when it started, or last turned Ready or unready; else 0 */
     wall_time unschedulable; /* since when the scheduler has found no place; else 0 */
     const char *disruption;  /* the reason of a true DisruptionTarget condition; else NULL */
     const char *failure;     /* status.reason, such as "Evicted"; else NULL */
 };
+
+static inline bool pod_is_placeholder(const struct kube_pod *pod)
+{
+    return labels_get(pod->labels, PLACEHOLDER_LABEL);
+}
 
 /* Reduces a PodSpec. Release the result; equal specs share one shape. */
 const struct pod_shape *pod_shape_from_spec(const json_t *spec, struct error *error);

@@ -12,7 +12,9 @@ static void reconcile(void *context)
     sim_reconcile_nodes(sim);
     sim_reconcile_jobs(sim);
     sim_reconcile_bound_pods(sim);
+    sim_reconcile_owners(sim);
     sim_reconcile_pods(sim);
+    sim_reconcile_autoscaler(sim);
     if (sim->reconciled)
         sim->reconciled(sim->context);
 }
@@ -36,16 +38,23 @@ static void on_evicted(void *context, const char *name)
     DL_FOREACH (sim->pods, pod) {
         if (!text_equal(pod->name, name))
             continue;
-        if (sim->evicted)
+        if (sim->evicted && pod->job != &sim->no_job)
             sim->evicted(sim->context, pod);
         sim_evict_pod(sim, pod);
     }
     sim_remove_bound_pod(sim, name);
 }
 
-static void on_pod_created(void *sim, const json_t *pod)
+static void on_created(void *context, const json_t *object)
 {
-    sim_add_bound_pod(sim, pod);
+    struct sim *sim = context;
+    if (text_equal(json_text_at(object, "kind"), "Job"))
+        json_array_append_new(sim->owners, json_deep_copy(object));
+    else if (json_at(object, "spec.nodeName"))
+        sim_add_bound_pod(sim, object);
+    else
+        sim_add_pod(sim, &sim->no_job, 0, json_deep_copy(object));
+    timer_start_by(&sim->timer, 0);
 }
 
 struct sim *sim_new(struct loop *loop)
@@ -58,9 +67,11 @@ struct sim *sim_new(struct loop *loop)
     sim->server.requested = on_requested;
     sim->server.written = on_written;
     sim->server.evicted = on_evicted;
-    sim->server.pod_created = on_pod_created;
+    sim->server.created = on_created;
     sim->server.context = sim;
     sim->bound_pods = json_object();
+    sim->owners = json_array();
+    sim->no_job.size = 1;
     sim->market.settings =
         (struct price_settings){.origin.section = sim_prices.section, .poll = 5 * MINUTE};
     timer_init(&sim->timer, loop, reconcile, sim);
@@ -95,6 +106,8 @@ void sim_free(struct sim *sim)
     FREE_ALL(sim->jobs)
     FREE_ALL(sim->market.zones)
     json_decref(sim->bound_pods);
+    json_decref(sim->owners);
+    VEC_CLEAR(&sim->autoscaler.orders);
     sim_server_clear(&sim->server);
     free(sim);
 }

@@ -45,7 +45,7 @@ static void read_gpus(void *self, const struct gpu_poll *poll)
     const struct sim_pod *pod;
     uint64_t card = 0;
     DL_FOREACH (sim->pods, pod)
-        if (pod->state == SIM_POD_RUNNING)
+        if (pod->state == SIM_POD_RUNNING && pod->job != &sim->no_job)
             gpu_readings_add(poll->readings, &(struct gpu_sample){.namespace = SIM_NAMESPACE,
                                                                   .pod = pod->name,
                                                                   .card = ++card,

@@ -13,6 +13,14 @@ json_t *sim_now_text(const struct sim *sim);
 void sim_reconcile_nodes(struct sim *sim);
 void sim_reconcile_pods(struct sim *sim);
 void sim_reconcile_jobs(struct sim *sim);
+void sim_reconcile_autoscaler(struct sim *sim);
+void sim_reconcile_owners(struct sim *sim);
+
+json_t *sim_node_labels(const struct sim_zone *zone, bool spot, int gpus);
+/* Whether its node selector and required affinity admit a node with these labels. */
+bool sim_pod_selects(const struct sim *sim, const struct sim_pod *pod, const json_t *labels);
+/* By karpenter.sh/do-not-disrupt. While that is a duration, the controllers run at its end. */
+bool sim_pod_is_protected(struct sim *sim, const struct sim_pod *pod);
 
 /* Follows a client's change, if it is to a job. */
 void sim_job_written(struct sim *sim, const json_t *before, const json_t *after);

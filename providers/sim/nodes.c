@@ -7,6 +7,13 @@ static json_t *readiness(const struct sim *sim, const struct sim_node *node)
                      "lastTransitionTime", sim_now_text(sim));
 }
 
+json_t *sim_node_labels(const struct sim_zone *zone, bool spot, int gpus)
+{
+    return json_pack("{ss ss ss}", "node.kubernetes.io/instance-type",
+                     gpus > 1 ? SIM_LARGE_INSTANCE_TYPE : SIM_INSTANCE_TYPE, SIM_ZONE_LABEL,
+                     zone->name, SIM_CAPACITY_LABEL, spot ? "SPOT" : "ON_DEMAND");
+}
+
 struct sim_node *sim_launch_node(struct sim *sim, const struct sim_zone *zone, bool spot, int gpus,
                                  msec boot)
 {
@@ -16,10 +23,7 @@ struct sim_node *sim_launch_node(struct sim *sim, const struct sim_zone *zone, b
     node->ready_at = boot ? node->joined + boot : 0;
     text_format(node->name, sizeof node->name, "node-%d", ++sim->nodes_made);
     DL_APPEND(sim->nodes, node);
-    json_t *labels =
-        json_pack("{ss ss ss}", "node.kubernetes.io/instance-type",
-                  gpus > 1 ? SIM_LARGE_INSTANCE_TYPE : SIM_INSTANCE_TYPE, SIM_ZONE_LABEL,
-                  zone->name, SIM_CAPACITY_LABEL, spot ? "SPOT" : "ON_DEMAND");
+    json_t *labels = sim_node_labels(zone, spot, gpus);
     json_set_text(labels, "kubernetes.io/hostname", node->name);
     json_t *status = json_pack("{s{ss ss ss so*} so}", "allocatable", "cpu", "4", "memory", "16Gi",
                                "pods", "110", SIM_GPU, sim->dra ? NULL : json_sprintf("%d", gpus),
@@ -88,7 +92,7 @@ static void drain(struct sim *sim, struct sim_node *node)
                          json_pack("{s{so}}", "metadata", "deletionTimestamp", sim_now_text(sim)));
     node->deleting = true;
     for (struct sim_pod *pod = sim->pods; pod; pod = pod->next)
-        if (pod->node == node && !pod->protected)
+        if (pod->node == node && !sim_pod_is_protected(sim, pod))
             sim_evict_pod(sim, pod);
 }
 

@@ -255,9 +255,10 @@ static json_t *create_object(struct sim_server *server, const struct kube_reques
     json_t *object = json_deep_copy(request->body);
     json_set_text(json_at(object, "metadata"), "namespace", request->namespace);
     sim_server_put(server, plural, object);
-    if (text_equal(plural, "pods"))
-        server->pod_created(server->context, object);
-    return json_deep_copy(object);
+    json_t *reply = json_deep_copy(object);
+    if (!text_equal(plural, "leases"))
+        server->created(server->context, reply);
+    return reply;
 }
 
 static json_t *serve(struct sim_server *server, const struct kube_request *request,
@@ -266,8 +267,8 @@ static json_t *serve(struct sim_server *server, const struct kube_request *reque
     const char *plural = request->resource ? request->resource->plural : "";
     if (request->verb == KUBE_CREATE && text_equal(plural, "events"))
         return json_deep_copy(request->body);
-    if (request->verb == KUBE_CREATE &&
-        (text_equal(plural, "leases") || json_at(request->body, "spec.nodeName")))
+    if (request->verb == KUBE_CREATE && !request->name &&
+        (text_equal(plural, "leases") || text_equal(plural, "pods") || text_equal(plural, "jobs")))
         return create_object(server, request, error);
     const json_t *existing =
         request->name ? sim_server_get(server, plural, request->namespace, request->name) : NULL;

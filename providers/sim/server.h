@@ -26,8 +26,8 @@ struct sim_server {
     void (*written)(void *context, const json_t *before, const json_t *after);
     /* A client asks to evict or delete a pod that exists. */
     void (*evicted)(void *context, const char *pod);
-    /* A client has created a pod that names its node. */
-    void (*pod_created)(void *context, const json_t *pod);
+    /* A client has created a pod or a Job. */
+    void (*created)(void *context, const json_t *object);
     void *context;
 };
 

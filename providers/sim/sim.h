@@ -42,8 +42,8 @@ struct sim_node {
 };
 
 struct sim_pod {
-    char name[96];
-    struct sim_job *job;
+    char name[96], namespace[64];
+    struct sim_job *job; /* sim->no_job for one that a client has created */
     int index;
     struct sim_node *node;
     enum {
@@ -53,9 +53,9 @@ struct sim_pod {
         SIM_POD_RUNNING,
         SIM_POD_STOPPING,
     } state;
-    msec due;       /* on the steady clock: when it will have started or stopped */
-    msec lingers;   /* this much longer once it is deleted; set it at will */
-    bool protected; /* from the autoscaler */
+    msec due;         /* on the steady clock: when it will have started or stopped */
+    msec lingers;     /* this much longer once it is deleted; set it at will */
+    const char *told; /* what the autoscaler last answered it */
     struct sim_pod *prev, *next;
 };
 
@@ -96,6 +96,21 @@ struct sim_market {
     bool has_large_nodes; /* it quotes them too */
 };
 
+struct sim_order {
+    struct sim_zone *zone;
+    bool spot, is_claimed;
+    msec due;
+};
+
+/* Buys a node for each pod that finds none. Set the first three at will. */
+struct sim_autoscaler {
+    msec boot; /* 0 turns it off */
+    int spot_stock, on_demand_stock;
+    int bought;
+    msec next_look;
+    VEC(struct sim_order) orders;
+};
+
 struct sim {
     struct loop *loop;
     struct sim_server server;
@@ -109,6 +124,9 @@ struct sim {
     struct sim_pod *pods;
     struct sim_job *jobs;
     json_t *bound_pods; /* those that clients have created: each one's deadline, by name */
+    struct sim_job no_job;
+    json_t *owners; /* the Jobs that clients have created */
+    struct sim_autoscaler autoscaler;
     int nodes_made, pods_made;
     struct timer timer;
 
