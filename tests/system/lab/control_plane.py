@@ -15,7 +15,8 @@ from .pki import authority
 from .process import Process, free_port, scratch_folder
 
 CONTROLLERS = ("job", "statefulset", "deployment", "replicaset", "garbagecollector", "namespace",
-               "resourcequota", "disruption", "clusterrole-aggregation", "resourceclaim-controller")
+               "resourcequota", "disruption", "clusterrole-aggregation", "resourceclaim-controller",
+               "ttl-after-finished")
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 
 

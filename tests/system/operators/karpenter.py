@@ -73,6 +73,17 @@ class Karpenter:
         self.cluster.patch("NodePool", pool,
                            {"spec": {"template": {"metadata": {"labels": {"edited": "true"}}}}})
 
+    def set_boot_time(self, duration: str) -> None:
+        """From then on, a node joins this long after it is bought."""
+        self.cluster.patch("KWOKNodeClass", "default",
+                           {"spec": {"nodeRegistrationDelay": duration}})
+
+    def terminate(self, node: str) -> None:
+        """Begins its drain, as Karpenter does when a node expires or is interrupted."""
+        for claim in self.cluster.list("NodeClaim"):
+            if claim["status"].get("nodeName") == node:
+                self.cluster.delete("NodeClaim", claim["metadata"]["name"])
+
     def announce_interruption(self, node: str) -> None:
         """The Event of Karpenter's AWS provider. The kwok provider has no interruptions."""
         self.cluster.create({
