@@ -264,26 +264,45 @@ static void release_unfit(struct job *job, int group, const struct evaluation *e
     pod_shape_release(next);
 }
 
+/* How many more may be created. A notice takes the place of those that only wait for growth. */
+static int make_allowance(struct placeholders *self, const struct job *job, int wanted)
+{
+    int allowed = self->settings->max - pods_unseen(self, NULL, 0);
+    VEC_FOREACH (pod, &self->pods->pods)
+        allowed -= !pods_is_leaving(self, *pod);
+    VEC_FOREACH (pod, &self->pods->pods) {
+        if (allowed >= wanted || placeholders_of(job)->why != REASON_MIGRATE)
+            break;
+        const struct job *other = pods_job_of(self, *pod);
+        if (other && placeholders_of(other)->why != REASON_MIGRATE && !(*pod)->node_name &&
+            !pods_is_leaving(self, *pod)) {
+            pods_delete(self, *pod);
+            allowed++;
+        }
+    }
+    return allowed;
+}
+
 static void create(struct job *job, int group, int count, const struct evaluation *evaluation)
 {
     struct placeholders *self = module_of(job);
     struct job_placeholders *state = placeholders_of(job);
     enum kube_watch_state view = cluster_added_state(job->agent->cluster);
-    int allowed = self->settings->max - (int)self->pods->pods.count - pods_unseen(self, NULL, 0);
     job_wake_at(job, time_latest(state->rest_until, evaluation->now + 2 * SECOND));
-    if (count > allowed && !state->is_capped)
-        job_touch(job);
-    state->is_capped = count > allowed;
     if (view == KUBE_WATCH_FORBIDDEN)
         status_note_refusal(self, "gputide may not list the pods there");
-    if (allowed <= 0 || view != KUBE_WATCH_CURRENT || evaluation->now < state->rest_until ||
-        !pods_have_owner(self))
+    if (view != KUBE_WATCH_CURRENT || evaluation->now < state->rest_until || !pods_have_owner(self))
+        return;
+    int allowed = make_allowance(self, job, count);
+    /* The policy may do better than it just did, once it knows what is on its way. */
+    if (allowed > 0 || !state->is_capped)
+        job_touch(job);
+    state->is_capped = count > allowed;
+    if (allowed <= 0)
         return;
     AUTO_JSON *manifest = manifest_pod(self->settings, job, group, evaluation);
     for (int i = 0; i < count && i < allowed; i++)
         pods_create(self, job, group, manifest);
-    /* With them on their way, the policy may do better than it just did. */
-    job_touch(job);
 }
 
 static bool is_reserved_for(const struct kube_node *node, const struct job *job)
@@ -352,7 +371,7 @@ static void renew_and_charge(struct placeholders *self, struct job *job, msec no
 {
     const struct job_placeholders *state = placeholders_of(job);
     /* Whatever holds up a change, it does not keep nodes for ever. */
-    bool is_overdue = state->until && now > state->until + job->policy->pending_timeout;
+    bool is_overdue = !job->decision.wants_room.why && now > state->until + job->policy->pending_timeout;
     VEC(struct replica) charged = {0};
     VEC_FOREACH (pod, &self->pods->pods) {
         if (!is_for(*pod, job) || pods_is_leaving(self, *pod))

@@ -107,6 +107,12 @@ static bool has_drifted(const struct placeholders *self, const char *node)
     return false;
 }
 
+/* Only the next notice shows whether a refusal still stands, and that lifts the protection anew. */
+static bool is_refused(const struct placeholders *self)
+{
+    return self->refused_at && agent_now(self->agent) < self->refused_at + PROTECTED_DRAIN_TIME;
+}
+
 const char *protect_obstacle(const struct placeholders *self, const struct job *job,
                              const struct situation *situation)
 {
@@ -119,7 +125,7 @@ const char *protect_obstacle(const struct placeholders *self, const struct job *
     for (int i = 0; i < situation->group_count; i++)
         if (manifest_obstacle(self->settings, job, i))
             return "it can have no placeholders";
-    return self->refusal ? "placeholders are being refused" : NULL;
+    return is_refused(self) ? "placeholders are being refused" : NULL;
 }
 
 static void lift(struct placeholders *self, const struct kube_pod *pod)
@@ -161,7 +167,7 @@ void protect_decided(struct placeholders *self, struct job *job,
         return;
     bool is_asked = job->policy->protect_workers && self->pods;
     bool protects = is_asked && !protect_obstacle(self, job, &evaluation->situation);
-    if (is_asked && self->refusal)
+    if (is_asked && is_refused(self))
         job_wake_at(job, evaluation->now + MINUTE);
     VEC_FOREACH (replica, &job->workers.replicas) {
         const struct kube_pod *pod = replica->pod;

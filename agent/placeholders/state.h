@@ -49,6 +49,7 @@ struct placeholders {
     struct timer sweep;
     uint64_t refused;
     char *refusal, *protection_refusal; /* while they stand */
+    msec refused_at;
 
     struct kube_watch *events;
     bool has_autoscaler; /* one has answered a pod here */

@@ -40,6 +40,7 @@ void status_note_refusal(struct placeholders *self, const char *why)
     AUTO_FREE char *cause = why ? xasprintf("a placeholder in namespace %s was refused: %s",
                                             self->settings->namespace, why)
                                 : NULL;
+    self->refused_at = why ? agent_now(self->agent) : 0;
     note(self, "placeholders", &self->refusal, cause,
          "jobs move and grow without waiting for one, and their workers ask for nodes themselves");
 }
