@@ -75,6 +75,9 @@ struct tally demand_tally(const struct job *job, int group)
         const char *why = json_string_value(json_object_get(self->declined, (*pod)->name));
         tally.held += standing == STANDING_HELD;
         tally.waiting += standing == STANDING_WAITING;
+        tally.released += standing == STANDING_NONE && !(*pod)->deleting && is_for(*pod, job) &&
+                          group_of(*pod, job) == group &&
+                          is_sound(job, cluster_node(job->agent->cluster, (*pod)->node_name));
         if (standing == STANDING_WAITING && why) {
             tally.declined++;
             tally.declined_why = why;
@@ -125,10 +128,14 @@ static int free_places(const struct job *job, int group, int most)
 static void add_room(const struct job *job, int index, struct tally tally, bool expects_nodes,
                      struct group_situation *group)
 {
-    if (!tally.held && !tally.waiting)
+    if (!tally.held && !tally.waiting && !tally.released)
         return;
-    group->room = tally.held + (group->room_known ? free_places(job, index, group->room) : 0);
-    group->room_known |= tally.held > 0;
+    /* A start counts on the spot, and must not miss the node that is being handed to it. */
+    if (change_has_stopped(job))
+        group->room += tally.held + tally.released;
+    else
+        group->room = tally.held + (group->room_known ? free_places(job, index, group->room) : 0);
+    group->room_known |= tally.held && !change_has_stopped(job);
     group->room_coming = expects_nodes ? tally.waiting - tally.declined : 0;
 }
 
@@ -371,7 +378,8 @@ static void renew_and_charge(struct placeholders *self, struct job *job, msec no
 {
     const struct job_placeholders *state = placeholders_of(job);
     /* Whatever holds up a change, it does not keep nodes for ever. */
-    bool is_overdue = !job->decision.wants_room.why && now > state->until + job->policy->pending_timeout;
+    bool is_overdue =
+        !job->decision.wants_room.why && now > state->until + job->policy->pending_timeout;
     VEC(struct replica) charged = {0};
     VEC_FOREACH (pod, &self->pods->pods) {
         if (!is_for(*pod, job) || pods_is_leaving(self, *pod))

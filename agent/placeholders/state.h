@@ -90,6 +90,7 @@ bool placeholders_have_autoscaler(const struct placeholders *self, const struct 
 struct tally {
     int held;     /* on nodes that its workers can use */
     int waiting;  /* for a node */
+    int released; /* held until a deletion that is on its way */
     int declined; /* those of them that an autoscaler will buy nothing for */
     const char *declined_why;
 };
