@@ -1,4 +1,4 @@
-/* Which nodes a restart or an eviction reserves. */
+/* Which nodes a restart, an eviction or a growth reserves. */
 #include "agent/reservations/reservations.h"
 
 #include "agent/preemption/preemption.h"
@@ -218,6 +218,21 @@ static void keep_nodes(struct choice *choice, const struct step *start)
     }
 }
 
+/* Without a stop, a placeholder leaves only once its worker waits, and other pods may be ahead. */
+static void keep_bought_nodes(struct choice *choice)
+{
+    const struct job *job = choice->job;
+    for (const struct kube_node *node = NULL;
+         (node = cluster_next_node(job->workers.cluster, node));) {
+        if (!has_placeholder(job, node) || type_for(choice, node) != RESERVATION_KEEP)
+            continue;
+        VEC_FOREACH (pod, &node->pods)
+            if (is_placeholder_of(job, *pod) ||
+                (text_equal((*pod)->namespace, job->workload->namespace) && is_worker(job, *pod)))
+                reserve(choice, node, RESERVATION_KEEP, 1);
+    }
+}
+
 static const struct step *first_of(const struct steps *steps, enum step_type type)
 {
     for (int i = 0; i < steps->count; i++)
@@ -232,7 +247,10 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     (void)self;
     const struct step *stop = first_of(steps, STEP_STOP);
     const struct step *start = stop ? first_of(steps, STEP_START) : NULL;
-    if ((!start && !first_of(steps, STEP_EVICT)) || steps->count == MOST_STEPS ||
+    const struct step *resize = first_of(steps, STEP_RESIZE);
+    bool moves = start || first_of(steps, STEP_EVICT);
+    bool grows = resize && resize->to > resize->from && job->workers.cluster;
+    if ((!moves && !grows) || steps->count == MOST_STEPS ||
         !reservations_are_allowed(job->agent->config, job->policy))
         return;
     struct selector *selector = reservation_job_selector(job);
@@ -246,7 +264,10 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     };
     for (int i = 0; i < steps->count; i++)
         choice.lasts += steps->items[i].timeout;
-    close_nodes(&choice);
+    if (moves)
+        close_nodes(&choice);
+    if (!start)
+        keep_bought_nodes(&choice);
     /* A job that is steered elsewhere has no use for its nodes. */
     if (start && !start->node_selector) {
         keep_nodes(&choice, start);

@@ -79,7 +79,7 @@ static bool is_needed(const struct agent *agent, const struct kube_pod *pod)
     /* It would hold up a drain. */
     if (node->shape.cordoned || preemption_node_doomed(agent, node))
         return false;
-    return is_restarting(job) || (awaits_workers(job) && !is_filled(job, pod, node));
+    return job->change || is_restarting(job) || (awaits_workers(job) && !is_filled(job, pod, node));
 }
 
 static void delete_pod(const struct agent *agent, const struct kube_pod *pod)

@@ -189,6 +189,23 @@ TEST(placeholders, a_notice_comes_before_growth_at_the_bound)
     CHECK_HAS(json_text_at(placeholder_object(&scene), "metadata.name"), "gpt-");
 }
 
+TEST(placeholders, a_pod_that_waits_does_not_take_the_node_in_the_handover)
+{
+    const char *const policies[] = {MIGRATES GROWS_TO(5), MIGRATES,
+                                    MIGRATES "resize_by = 'in-place';"};
+    for (size_t i = 0; i < COUNT_OF(policies); i++) {
+        OPEN(PLACEHOLDERS, policies[i]);
+        sim->autoscaler.spot_stock = 1;
+        if (i)
+            loss_scene_reclaim(&scene, 1);
+        REQUIRE(placeholder_await(&scene));
+        struct sim_job *rival = sim_add_job(sim, "rival", "team=none", 1);
+        rig_play(rig, 5 * MINUTE);
+        CHECK_INT(sim_running(sim, scene.job), i ? 4 : 5);
+        CHECK_INT(sim_running(sim, rival), 0);
+    }
+}
+
 TEST(placeholders, nobody_yields_to_one)
 {
     OPEN(PLACEHOLDERS, GROWS_TO(5) "yield_after = '10s';");
