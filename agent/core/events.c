@@ -262,20 +262,33 @@ void event_deletion(const struct job *job)
         tell_outcome(job, "gone", "the job was deleted");
 }
 
-void event_left_stopped(const struct job *job, const char *why)
+static void tell_left_stopped(struct agent *agent, const struct job *job, const char *name,
+                              const char *why)
 {
     static const char remedy[] = "its annotation gputide/stopped has the command that starts it";
     AUTO_FREE char *cause = xasprintf("it is stopped for a restart, but %s", why);
     AUTO_FREE char *message = xasprintf("%s; %s", cause, remedy);
-    log_entry_add(job->agent, &(struct log_entry){.type = ENTRY_NOTICE,
-                                                  .reason = REASON_SUSPENDED,
-                                                  .job = job,
-                                                  .message = message,
-                                                  .warning = true,
-                                                  .tell_owner = true});
-    alert_raise(job->agent, &(struct alert){.reason = REASON_SUSPENDED,
-                                            .severity = SEVERITY_CRITICAL,
-                                            .job = job,
-                                            .cause = cause,
-                                            .action = remedy});
+    log_entry_add(agent, &(struct log_entry){.type = ENTRY_NOTICE,
+                                             .reason = REASON_SUSPENDED,
+                                             .job = job,
+                                             .subject = name,
+                                             .message = message,
+                                             .warning = true,
+                                             .tell_owner = job != NULL});
+    alert_raise(agent, &(struct alert){.reason = REASON_SUSPENDED,
+                                       .severity = SEVERITY_CRITICAL,
+                                       .job = job,
+                                       .subject = name,
+                                       .cause = cause,
+                                       .action = remedy});
+}
+
+void event_left_stopped(const struct job *job, const char *why)
+{
+    tell_left_stopped(job->agent, job, NULL, why);
+}
+
+void event_left_unselected(struct agent *agent, const char *name)
+{
+    tell_left_stopped(agent, NULL, name, "no policy selects it any more");
 }

@@ -26,5 +26,7 @@ void event_superseded(const struct job *job);
 void event_deletion(const struct job *job);
 
 void event_left_stopped(const struct job *job, const char *why);
+/* The same for one that has lost its policy while no agent ran. */
+void event_left_unselected(struct agent *agent, const char *name);
 /* Somebody else has started a job that was stopped for a restart, or keeps it stopped. */
 void event_restart_taken(const struct job *job, struct change_event change_event, bool runs);

@@ -3,8 +3,10 @@
 #include "agent/core/agent.h"
 #include "agent/core/backend.h"
 #include "agent/core/change.h"
+#include "agent/core/events.h"
 #include "agent/core/log_entry.h"
 #include "base/codec.h"
+#include "policy/annotations.h"
 
 /* A rule's count survives an absence this long, and unknown facts for `settling` after it. */
 static const msec short_absence = 3 * MINUTE, settling = MINUTE, pulse_period = MINUTE;
@@ -201,14 +203,25 @@ static void abandon_intent(struct state_store *store, const char *uid, json_t *r
     journal_put(store->agent->journal, store->space, uid, record);
 }
 
+/* It was stopped for a restart, and has left its policy while no agent ran. */
+static void tell_if_left_stopped(struct state_store *store, const struct workload *workload)
+{
+    const json_t *record = json_object_get(store->unmanaged, workload->uid);
+    if (json_at(record, "intent") && !agent_job(store->agent, workload->uid) &&
+        labels_get(workload->annotations, ANNOTATION_STOPPED))
+        event_left_unselected(store->agent, json_text_at(record, "job"));
+}
+
 void state_store_prune(struct state_store *store)
 {
     struct agent *agent = store->agent;
     AUTO_JSON *present = json_object();
     BACKENDS_FOREACH (backend)
         for (const struct workload *workload = NULL; (workload = backend->next(agent, workload));)
-            if (json_object_get(store->unmanaged, workload->uid))
+            if (json_object_get(store->unmanaged, workload->uid)) {
                 json_object_set_new(present, workload->uid, json_true());
+                tell_if_left_stopped(store, workload);
+            }
 
     const char *uid;
     json_t *record;

@@ -102,8 +102,8 @@ static void kill_at_each_step(struct action_case action)
             int step = 1;
             while (kill_at(&action, kind, recovery, step))
                 step++;
-            /* For each write: its intent, the moments before and after it, and its entry. */
-            CHECK(step > (action.moves ? 8 : 4));
+            /* For each write: the moments before and after it; and the intent and the entry. */
+            CHECK(step > (*action.writes == '0' ? 6 : 4));
         }
     }
 }
@@ -135,4 +135,24 @@ TEST(kills, each_doomed_worker_is_evicted_once)
 TEST(kills, a_move_is_finished)
 {
     kill_at_each_step((struct action_case){MOVE, give_goal, "0, 4", 4, true});
+}
+
+TEST(kills, a_shrink_by_restart_is_made_once)
+{
+    kill_at_each_step((struct action_case){
+        POLICY("resize_by = 'auto'; rules = ({ name = 'less'; scale = '-1'; });"), unpause, "0, 3",
+        3, false});
+}
+
+static void fix_size_and_reclaim(struct scene *scene)
+{
+    sim_annotate(scene->rig.sim, scene->bert, "gputide/elastic", "false");
+    sim_annotate(scene->rig.sim, scene->bert, "gputide/restartable", "true");
+    reclaim_two(scene);
+}
+
+TEST(kills, a_job_of_fixed_size_is_restarted_once)
+{
+    kill_at_each_step((struct action_case){POLICY("on_preemption = 'migrate';"),
+                                           fix_size_and_reclaim, "0, 4", 4, false});
 }
