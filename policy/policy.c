@@ -176,6 +176,8 @@ static const struct {
 } newer_defaults[] = {
     {"elastic", offsetof(struct policy, elastic), ELASTIC_DECLARED,
      "resize only jobs that show that they are elastic"},
+    {"on_preemption", offsetof(struct policy, on_preemption), ON_PREEMPTION_MIGRATE,
+     "answer a reclaim with one planned restart"},
     {"resize_by", offsetof(struct policy, resize_by), RESIZE_BY_AUTO,
      "stop all workers together for a shrink"},
 };

@@ -77,11 +77,12 @@ static const char *find_obstacle(const struct step_context *context,
         return "its operator does not replace a deleted worker";
     if (context->eviction_harm)
         return context->eviction_harm;
-    /* A migration picks its moment itself, and closes the node. */
-    if (context->policy->on_preemption == ON_PREEMPTION_MIGRATE)
-        return NULL;
-    if (listed->could_return)
+    bool migrates = context->policy->on_preemption == ON_PREEMPTION_MIGRATE;
+    if (listed->could_return && !(migrates && context->situation->can_close_nodes))
         return "the doomed node is not cordoned or tainted, so the new pod could land there again";
+    /* It picks its moment by the room itself. */
+    if (migrates)
+        return NULL;
     if (!group->room_known)
         return "the room on other nodes is still being counted; it is evicted if there is some";
     if (group->room <= taken)

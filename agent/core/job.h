@@ -109,6 +109,8 @@ void job_observe(struct job *job, struct evaluation *evaluation, bool thorough);
 void job_foresee(const struct job *job, struct evaluation *evaluation);
 /* The sentence that explains evaluation->decision. The caller frees it. */
 char *job_describe(const struct job *job, const struct evaluation *evaluation);
+/* The part of it that says when and how a migration answers a loss. */
+char *job_describe_migration(const struct job *job, const struct evaluation *evaluation);
 
 /* The rest is for the core. */
 

@@ -5,6 +5,7 @@
 #include "agent/core/fleet.h"
 #include "agent/core/other_writers.h"
 #include "policy/annotations.h"
+#include "policy/migration/migration.h"
 #include "policy/restart.h"
 
 #include <string.h>
@@ -164,7 +165,7 @@ static void describe_way(const struct job *job, const struct evaluation *evaluat
 {
     const struct decision *decision = &evaluation->decision;
     const struct situation *situation = &evaluation->situation;
-    if (decision->action != ACTION_RESIZE || decision->trigger == REASON_MIGRATE ||
+    if (decision->action != ACTION_RESIZE || (decision->migration.cue && decision_answers_notice(decision)) ||
         decision->trigger == REASON_RISK_MIGRATE)
         return;
     if (decision->by_restart) {
@@ -176,6 +177,25 @@ static void describe_way(const struct job *job, const struct evaluation *evaluat
         buf_printf(out, "; it is resized in place, as %s",
                    why ? why : "it cannot be stopped as a whole");
     }
+}
+
+static void add_why_lighter(const struct job *job, const struct evaluation *evaluation,
+                            struct buf *out)
+{
+    enum migration_way way = evaluation->decision.migration.way;
+    const char *why = way == WAY_CANNOT_STOP   ? job->workload->why_no_stop
+                      : way == WAY_KEEPS_NODES ? evaluation->may_lose_nodes_why
+                                               : NULL;
+    if (why && *why)
+        buf_printf(out, " (%s)", why);
+}
+
+char *job_describe_migration(const struct job *job, const struct evaluation *evaluation)
+{
+    struct buf out = BUF(8 * KIB);
+    migration_describe_plan(job->policy, &evaluation->situation, &job->state, &evaluation->decision, &out);
+    add_why_lighter(job, evaluation, &out);
+    return buf_take(&out);
 }
 
 char *job_describe(const struct job *job, const struct evaluation *evaluation)
@@ -198,12 +218,8 @@ char *job_describe(const struct job *job, const struct evaluation *evaluation)
     for (size_t i = 0; i < COUNT_OF(told); i++)
         if (told[i] && evaluation->details[told[i]] && (i == 0 || told[i] != told[i - 1]))
             buf_printf(&out, " (%s)", evaluation->details[told[i]]);
-    const char *why_lighter = decision->migration.way == WAY_CANNOT_STOP ? workload->why_no_stop
-                              : decision->migration.way == WAY_KEEPS_NODES
-                                  ? evaluation->may_lose_nodes_why
-                                  : NULL;
-    if (why_lighter && *why_lighter && decision->reason != REASON_RENDEZVOUS_HOST)
-        buf_printf(&out, " (%s)", why_lighter);
+    if (decision->reason != REASON_RENDEZVOUS_HOST)
+        add_why_lighter(job, evaluation, &out);
     describe_way(job, evaluation, &out);
     return buf_take(&out);
 }

@@ -71,6 +71,7 @@ static const struct field job_fields[] = {
     {"save_time", JOB(save_time, INT)},
     {"broken_by", JOB(broken_by, NAME), NAMED},
     {"came_back_to_doom", JOB(came_back_to_doom, FLAG)},
+    {"doom_is_open", JOB(doom_is_open, FLAG)},
     {"regroups", JOB(regroups, FLAG)},
     {"risk_lasts", JOB(risk_lasts, INT)},
     {"risk_until", JOB(risk_until, MOMENT)},

@@ -5,6 +5,7 @@
 #include "agent/core/alert.h"
 #include "agent/core/log_entry.h"
 #include "agent/preemption/state.h"
+#include "policy/migration/migration.h"
 #include "providers/kube/objects.h"
 
 #include <string.h>
@@ -88,13 +89,16 @@ static void gather(struct preemption *self, const struct job *job, msec now,
         buf_printf(&drained->cause, "; and %d more", drained->count - WORKERS_NAMED);
 }
 
-static void tell(struct job *job, const struct drained *drained)
+static void tell(struct job *job, const struct situation *situation, const struct drained *drained)
 {
+    bool restarts = job->policy->on_preemption == ON_PREEMPTION_MIGRATE && !situation->barred &&
+                    !situation->paused && migration_way(job->policy, situation) == WAY_WHOLE;
     const char *harm = drained->host_exposed ? "the job depends on its rendezvous host"
                        : drained->exposed    ? job->workload->eviction_harm
                                              : NULL;
     AUTO_FREE char *action =
-        xasprintf("not resized: this is a drain, and whoever began it moves the workers%s%s",
+        xasprintf("not resized: this is a drain, and whoever began it moves the workers%s%s%s",
+                  restarts ? "; all are restarted once it evicts one, so that each can save" : "",
                   harm ? "; an eviction can end this job: " : "", harm ? harm : "");
     AUTO_FREE char *message = xasprintf("%s; %s", buf_text(&drained->cause), action);
     if (!drains_announced(job))
@@ -123,7 +127,7 @@ void drains_announce(struct preemption *self, struct job *job, const struct eval
     if (drained.count && evaluation->now < drained.since + SETTLING)
         job_wake_at(job, drained.since + SETTLING);
     else if (drained.count)
-        tell(job, &drained);
+        tell(job, &evaluation->situation, &drained);
     else if (!drained.doomed)
         alert_resolve(job->agent, key_of(job).text,
                       "none of its workers runs on a node that is being drained");

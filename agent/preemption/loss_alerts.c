@@ -237,7 +237,7 @@ static char *action_of(const struct job *job, const struct evaluation *evaluatio
                          answer.to, text_plural(answer.to), size);
     }
     if (answer.awaits && evaluation) {
-        AUTO_FREE char *plan = job_describe(job, evaluation);
+        AUTO_FREE char *plan = job_describe_migration(job, evaluation);
         return xasprintf("%snot moved yet: %s", answer.dry_run ? "dry run: " : "", plan);
     }
     if (answer.shrinks)
@@ -438,7 +438,7 @@ void losses_acted(void *context, struct job *job, const struct change_report *re
         text_copy(loss->failure, sizeof loss->failure, report->why);
     if (report->evaluation && decision->migration.cue) {
         free(loss->why);
-        loss->why = job_describe(job, report->evaluation);
+        loss->why = job_describe_migration(job, report->evaluation);
     } else if (report->status == CHANGE_DONE && answer.restarts && answer.to != loss->told.to) {
         text_replace(&loss->why, NULL);
     }

@@ -20,9 +20,10 @@ void migration_mark(struct job *job)
         return;
     VEC_FOREACH (replica, &job->workers.replicas) {
         const struct node *node = replica->node;
-        replica->worker.displaced = !node || placement_obstacle(replica->shape, node) ||
-                                    preemption_node_doomed(job->agent, cluster_node(
-                                        job->agent->cluster, replica->node_name));
+        replica->worker.displaced =
+            !node || placement_obstacle(replica->shape, node) ||
+            preemption_node_doomed(job->agent,
+                                   cluster_node(job->agent->cluster, replica->node_name));
         replica->worker.flagged = node && preemption_pool_at_risk(job->agent, &node->pool);
     }
 }
@@ -71,7 +72,10 @@ static void observe_loss(const struct preemption *self, const struct job *job,
         if (!replica->worker.doomed || replica->worker.state > WORKER_RUNNING)
             continue;
         doomed++;
-        came_back += moved_at && outlook.since <= moved_at && was_made_since(job, replica, moved_at);
+        situation->doom_is_open |=
+            replica->node && !placement_obstacle(replica->shape, replica->node);
+        came_back +=
+            moved_at && outlook.since <= moved_at && was_made_since(job, replica, moved_at);
         /* What has no deadline may happen at any moment. */
         situation->deadline =
             time_earliest(situation->deadline, outlook.deadline ? outlook.deadline : outlook.since);
@@ -91,10 +95,10 @@ static int room_at_risk(const struct preemption *self, const struct pod_shape *s
             continue;
         int64_t most = MOST_WORKERS;
         VEC_FOREACH (request, &shape->requests) {
-            int64_t fitting = request->milli > 0
-                                  ? resources_get(&node->shape.allocatable, request->name) /
-                                        request->milli
-                                  : 0;
+            int64_t fitting =
+                request->milli > 0
+                    ? resources_get(&node->shape.allocatable, request->name) / request->milli
+                    : 0;
             most = fitting > 0 && fitting < most ? fitting : most;
         }
         room = int_min(room + (int)most, MOST_WORKERS);
@@ -120,7 +124,7 @@ void migration_observe(const struct preemption *self, const struct job *job,
     struct situation *situation = &evaluation->situation;
     const struct shutdown *shutdown = &job->workload->shutdown;
     situation->grace = shutdown->known ? shutdown->grace : 30 * SECOND;
-    situation->regroups = shutdown->has_last_call || job->workload->copes;
+    situation->regroups = !job->workload->sized_at_start && !job->workload->restartable;
     if (self->incidents.by_node)
         observe_loss(self, job, situation);
     observe_risk(self, job, situation);

@@ -84,12 +84,35 @@ static const char *topic_of(enum notice_class class)
     return class == NOTICE_RISK ? "at risk" : class == NOTICE_DRAIN ? "draining" : "doomed";
 }
 
+static void describe_migration(const struct job *job, json_t *row)
+{
+    const struct decision *decision = &job->decision;
+    int comeback = job->state.migration.comeback;
+    json_t *described = json_child_object(row, "migration");
+    if (comeback > decision->size)
+        json_set_int(described, "comeback", comeback);
+    if (comeback > decision->size && decision->trigger != REASON_COMEBACK)
+        module_remark(row, "comeback", "it had %d workers before it lost some, and returns to that",
+                      comeback);
+    if (decision->wants_room.why == REASON_RISK_MIGRATE && decision->migration.lacking)
+        module_remark(row, "at risk",
+                      "it leaves the flagged pool once others have room for %d more",
+                      decision->migration.lacking);
+    if (decision->reason != REASON_AWAITING_ROOM)
+        return;
+    json_set_text(described, "way", decision->migration.way == WAY_WHOLE ? "restart" : "lighter");
+    json_set_int(described, "lacks_room_for", decision->migration.lacking);
+}
+
 void preemption_describe_job(void *context, struct job *job, bool in_full, json_t *row)
 {
     const struct preemption *self = context;
     if (!in_full)
         return;
     json_set_int(row, "restarts_spent", job->state.restarts_spent);
+    if (job->policy->on_preemption == ON_PREEMPTION_MIGRATE ||
+        job->policy->on_risk == ON_RISK_MIGRATE)
+        describe_migration(job, row);
     int told = 0;
     VEC_FOREACH (replica, &job->workers.replicas) {
         struct outlook outlook = preemption_outlook(self, replica);

@@ -47,15 +47,25 @@ static enum reason propose(const struct decision_context *context, int target,
     return pays(context, total, decision) ? REASON_NONE : REASON_RESTART_COST;
 }
 
-/* A rule that would take the workers away again is given its time. */
-static int find_counting_rule(const struct decision_context *context,
-                              const struct decision *decision, int target)
+/* Readings of the workers are lacking after every restart, and set no ceiling. */
+static bool lacks_only_usage(const struct decision_context *context, const struct rule *rule)
 {
-    for (int i = 0; i < (int)context->policy->rules.count; i++) {
+    unsigned read = expr_facts(rule->when) | expr_facts(rule->until), unknown = 0;
+    for (int id = 0; id < FACT_COUNT; id++)
+        unknown |= context->facts->of[id].known ? 0 : read & FACT_BIT(id);
+    return unknown && !(unknown & ~FACTS_OF_WORKERS);
+}
+
+/* The first rule that is counting or unknown, and would take the workers away again; else -1. */
+static int find_blocker(const struct decision_context *context, const struct decision *decision,
+                        int target)
+{
+    int end = decision->rule < 0 ? (int)context->policy->rules.count : decision->rule;
+    for (int i = 0; i < end; i++) {
         const struct rule *rule = policy_rule(context->policy, (size_t)i);
-        if (i == decision->rule)
-            break;
-        if (decision->rule_status[i] != RULE_COUNTING || rule->scale->kind == SCALE_HOLD)
+        bool is_open = decision->rule_status[i] == RULE_COUNTING ||
+                       (decision->rule_status[i] == RULE_UNKNOWN && !lacks_only_usage(context, rule));
+        if (!is_open || rule->scale->kind == SCALE_HOLD)
             continue;
         int asked = rule_asks(rule, context->situation, &context->bounds, context->state->initial);
         if (rule_is_relative(rule) ? asked < context->size : asked < target)
@@ -80,9 +90,9 @@ enum reason comeback_propose(const struct decision_context *context, struct deci
     decision->wish = context->size;
     decision->until = 0;
     enum reason reason = goal > context->size ? propose(context, goal, decision) : decision->limit;
-    decision->blocker = reason ? -1 : find_counting_rule(context, decision, goal);
+    decision->blocker = reason ? -1 : find_blocker(context, decision, goal);
     if (decision->blocker >= 0)
-        return REASON_RULE_COUNTING;
+        return decision->rule_status[decision->blocker] == RULE_UNKNOWN ? REASON_FACT_UNKNOWN : REASON_RULE_COUNTING;
     if (!reason)
         decision->wish = decision->target;
     return reason;

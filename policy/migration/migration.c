@@ -27,7 +27,8 @@ enum migration_way migration_way(const struct policy *policy, const struct situa
     bool is_written = terms->has_own_way || setting_is_given(policy, "resize_by");
     if (!restart_is_possible(situation) || !situation->counts_workers)
         return terms->refused ? WAY_STOP_REFUSED : WAY_CANNOT_STOP;
-    /* Without its rendezvous host, or any worker of a fixed number, the whole job restarts anyway. */
+    /* Without its rendezvous host, or any worker of a fixed number, the whole job restarts anyway.
+     */
     if (terms->fixed || situation_count(situation).host_doomed)
         return WAY_WHOLE;
     if (is_written && resize_by == RESIZE_BY_IN_PLACE)
@@ -35,6 +36,11 @@ enum migration_way migration_way(const struct policy *policy, const struct situa
     if (terms->copes && resize_by != RESIZE_BY_RESTART)
         return WAY_COPES;
     return situation->may_lose_nodes ? WAY_KEEPS_NODES : WAY_WHOLE;
+}
+
+bool migration_could_return(const struct situation *situation)
+{
+    return situation->came_back_to_doom || (situation->doom_is_open && !situation->can_close_nodes);
 }
 
 void migration_follow(struct job_state *state, const struct policy *policy,
@@ -80,7 +86,8 @@ static int movers_in(const struct group_situation *group)
     return int_max(group->size - staying_in(group) - group->count.unplaced, 0);
 }
 
-/* Cuts `sizes` to the largest allowed total, or fills them up to the least. Gives the total. */
+/* Cuts `sizes` to the largest allowed total, and gives that. If there is none, the job waits whole.
+ */
 static int settle(const struct decision_context *context, int *sizes)
 {
     const struct situation *situation = context->situation;
@@ -89,7 +96,7 @@ static int settle(const struct decision_context *context, int *sizes)
     for (int i = 0; i < situation->group_count; i++) {
         struct group_situation *group = &fitted.groups[i];
         int fitting = sizes[i] - sizes[i] % int_max(group->step, 1);
-        group->size = int_clamp(fitting, spread_round_up(group, group->min), group->max);
+        group->size = int_min(fitting < group->min ? group->size : fitting, group->max);
         /* After a restart any worker can go, and the doomed nodes are closed. */
         group->count.least_keeping_host = 0;
         group->closed = REASON_NONE;
@@ -97,10 +104,10 @@ static int settle(const struct decision_context *context, int *sizes)
     }
     int target = bounds_at_most(&context->bounds, total);
     if (target <= 0)
-        target = bounds_at_least(&context->bounds, 1);
+        target = bounds_at_most(&context->bounds, context->size);
     enum reason limit;
     total = spread(&fitted, &context->bounds, target, true, sizes, &limit);
-    if (total && bounds_allow(&context->bounds, total))
+    if (target > 0 && bounds_allow(&context->bounds, total) && total)
         return total;
     for (int i = 0; i < situation->group_count; i++)
         sizes[i] = situation->groups[i].size;
@@ -201,7 +208,7 @@ static bool is_counted(const struct situation *situation)
 {
     for (int i = 0; i < situation->group_count; i++)
         if (!situation->groups[i].room_known &&
- staying_in(&situation->groups[i]) < situation->groups[i].size)
+            staying_in(&situation->groups[i]) < situation->groups[i].size)
             return false;
     return true;
 }
@@ -214,8 +221,8 @@ static void find_cue(const struct decision_context *context, bool is_broken,
     const struct job_state *state = context->state;
     struct migration_plan *plan = &decision->migration;
     msec now = context->now;
-    msec last = situation->deadline - migration_save_time(context->policy, situation) -
-                MIGRATION_MARGIN;
+    msec last =
+        situation->deadline - migration_save_time(context->policy, situation) - MIGRATION_MARGIN;
     if (is_broken || !situation->deadline || now >= last) {
         msec since = is_broken ? state->migration.broken_at : state->loss_latest;
         decision->until = is_counted(situation) ? 0 : since + COUNTING_ROOM;
@@ -225,7 +232,8 @@ static void find_cue(const struct decision_context *context, bool is_broken,
     }
     /* Notices come in bursts, and the job loses nothing by training on until one has ended. */
     msec settled = state->loss_latest + LOSS_GAP;
-    bool can_go = !plan->lacking && !situation->checkpointing && !situation->came_back_to_doom &&
+    bool can_go = !plan->lacking && !situation->checkpointing &&
+                  !migration_could_return(situation) &&
                   (plan->way == WAY_WHOLE || situation->can_replace);
     if (can_go && now >= settled)
         plan->cue = CUE_ROOM;
@@ -273,7 +281,8 @@ enum reason migration_answer_loss(const struct decision_context *context, struct
     bool is_broken = own->broken_at && context->now < own->broken_at + REGROUPED &&
                      plan->way == WAY_WHOLE && context->count.running &&
                      !(own->only_drained && situation->checkpointing);
-    if (context->count.succeeded || (!is_broken && (!context->count.doomed || has_tried(context))) ||
+    if (context->count.succeeded ||
+        (!is_broken && (!context->count.doomed || has_tried(context))) ||
         (plan->way != WAY_WHOLE && context->count.host_doomed))
         return REASON_NONE;
 
@@ -296,7 +305,7 @@ enum reason migration_stop_waiting(const struct decision_context *context,
 {
     const struct situation *situation = context->situation;
     const struct headcount *count = &context->count;
-    if (context->size > context->state->migration.comeback || !count->unplaced || count->doomed ||
+    if (!context->state->migration.is_hit || !count->unplaced || count->doomed ||
         count->succeeded || count->staying < int_max(context->bounds.floor, 1) ||
         situation->checkpointing || migration_way(context->policy, situation) != WAY_WHOLE ||
         (situation->regroups && !count->host_unplaced &&
@@ -329,7 +338,8 @@ enum reason migration_answer_risk(const struct decision_context *context, struct
     msec last = state->migration.risk_moved_at;
     if (context->policy->on_risk != ON_RISK_MIGRATE || !context->count.flagged ||
         context->count.running < context->size || context->count.doomed || state->rollout.since ||
-        situation->frozen || migration_way(context->policy, situation) != WAY_WHOLE)
+        situation->frozen || !situation->can_close_nodes ||
+        migration_way(context->policy, situation) != WAY_WHOLE)
         return REASON_NONE;
     if (last && context->now < last + situation->risk_lasts) {
         decision->next_look = time_earliest(decision->next_look, last + situation->risk_lasts);

@@ -19,6 +19,8 @@
 /* How long the job's workers need from SIGTERM until they have saved. */
 msec migration_save_time(const struct policy *policy, const struct situation *situation);
 enum migration_way migration_way(const struct policy *policy, const struct situation *situation);
+/* Whether a move might only put workers on the doomed nodes again. */
+bool migration_could_return(const struct situation *situation);
 
 /* Notes in `state` what has befallen the job. Call it before each decision. */
 void migration_follow(struct job_state *state, const struct policy *policy,
@@ -42,5 +44,7 @@ enum reason migration_answer_risk(const struct decision_context *context,
 bool migration_describe(const struct policy *policy, const struct situation *situation,
                         const struct job_state *state, const struct decision *decision,
                         enum reason reason, struct buf *out);
-/* Why only the doomed workers are stopped, as a clause; NULL if all are. */
-const char *migration_way_text(enum migration_way way);
+/* When and how it answers a loss, for a reader who has just been told of that loss. */
+void migration_describe_plan(const struct policy *policy, const struct situation *situation,
+                             const struct job_state *state, const struct decision *decision,
+                             struct buf *out);

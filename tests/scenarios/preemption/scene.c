@@ -24,6 +24,14 @@ bool loss_scene_open(struct loss_scene *scene, enum sim_kind kind, int size, con
     return CHECK(started) && CHECK_STR(loss_scene_play(scene, 10 * SECOND), "");
 }
 
+bool loss_scene_migrating(struct loss_scene *scene, int spare, const char *policy)
+{
+    if (!loss_scene_open(scene, SIM_JOB, 4, MIGRATING, policy))
+        return false;
+    rig_add_nodes(&scene->rig, spare, true);
+    return CHECK_STR(rig_play(&scene->rig, SECOND), "");
+}
+
 void loss_scene_clear(struct loss_scene *scene)
 {
     host_stop(&scene->rig.host);
@@ -59,4 +67,14 @@ void loss_scene_notify(struct host *host, const struct sim_node *node, const cha
 int loss_scene_restarts(const struct host *host)
 {
     return agent_next_job(host->agent, NULL)->state.restarts_spent;
+}
+
+int loss_scene_running(const struct loss_scene *scene)
+{
+    return sim_running(scene->rig.sim, scene->job);
+}
+
+const char *loss_scene_reason(const struct loss_scene *scene)
+{
+    return reason_name(rig_job(&scene->rig, "bert")->decision.reason);
 }

@@ -34,6 +34,8 @@ void caps_follow(struct world *world)
 
 static int known_size(const struct world *world, const struct ward *ward)
 {
+    if (ward->stopped_at)
+        return int_min(ward->stopped_from, ward->intent.to);
     bool is_news = world_now(world) - ward->owner_resized <= NEWS;
     return is_news ? int_min(ward->job->size, ward->owner_found) : ward->job->size;
 }

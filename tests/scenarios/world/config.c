@@ -31,10 +31,12 @@ static char *budget_text(const struct caps *caps)
 /* The keys that both policies have. */
 static char *draft_manner(struct world *world)
 {
-    static const char *const reactions[] = {"replace", "scale-in", "scale-in", "alert"};
-    int warmup = world_pick(world, 0, 6), reaction = world_pick(world, 0, 3);
+    static const char *const reactions[] = {"replace", "migrate", "scale-in", "alert", "migrate"};
+    int warmup = world_pick(world, 0, 6), reaction = world_pick(world, 0, 4);
     world->interval = world_pick(world, 1, 40) * MINUTE;
-    world->replaces = reaction == 0;
+    world->migrates = text_equal(reactions[reaction], "migrate");
+    world->replaces = reaction == 0 || world->migrates;
+    world->disturbed_at = world_now(world);
     world->fits = !world_pick(world, 0, 2);
     world->yields = !world_pick(world, 0, 3);
     return xasprintf(

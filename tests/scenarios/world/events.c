@@ -144,6 +144,8 @@ static void break_something(struct world *world)
 
 static void act_as_owner(struct world *world, struct ward *ward)
 {
+    ward->touched_at = world_now(world);
+    ward->owed = 0;
     if (ward->paused || !world_pick(world, 0, 3)) {
         ward->paused = !ward->paused;
         sim_annotate(world->sim, ward->job, "gputide/pause", ward->paused ? "true" : NULL);

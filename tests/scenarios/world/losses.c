@@ -32,11 +32,14 @@ void losses_hear(struct world *world, const struct log_entry *entry)
     if (entry->type != ENTRY_NOTICE || !entry->tell_owner ||
         !text_starts(entry->message, "losing "))
         return;
-    if (!strstr(entry->message, "correction: "))
-        note_workers(world, entry->message);
     struct ward *ward = world_ward(world, entry->job->workload->name);
+    bool announces = strstr(entry->message, "not moved yet");
+    /* A migration is told twice: when it is planned, and when it begins. */
+    if (!strstr(entry->message, "correction: ") && (announces || !ward || !ward->announced))
+        note_workers(world, entry->message);
     if (!ward)
         return;
+    ward->announced = announces;
     const char *shrink = strstr(entry->message, "shrinking from ");
     shrink = shrink ? shrink : strstr(entry->message, "shrunk from ");
     int size = shrink ? (int)strtol(strstr(shrink, " to ") + 4, NULL, 10) : 0;

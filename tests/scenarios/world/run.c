@@ -7,6 +7,8 @@ const char *const world_count_names[WORLD_COUNTS] = {
     [WORLD_CAPPED_GROWTHS] = "growths under a cap",
     [WORLD_HEALTHY_SHRINKS] = "shrinks of healthy workers",
     [WORLD_EVICTIONS] = "evictions",
+    [WORLD_MIGRATIONS] = "migrations",
+    [WORLD_COMEBACKS] = "comebacks",
     [WORLD_PLANNED_JOBS] = "planned jobs",
     [WORLD_NOTICES] = "notices",
     [WORLD_DRAINS] = "drains",
@@ -46,6 +48,7 @@ static void follow(void *context)
 {
     caps_follow(context);
     removals_follow(context);
+    migrations_follow(context);
     work_follow(context);
 }
 
@@ -72,7 +75,8 @@ static void on_entry(void *context, const struct log_entry *entry)
     struct ward *ward = world_ward(world, entry->job->workload->name);
     if (!ward)
         return;
-    ward->intent = (struct intent){true, entry->from, entry->to, entry->reason, ""};
+    ward->intent =
+        (struct intent){true, entry->from, entry->to, entry->reason, "", entry->by_restart};
     text_copy(ward->intent.rule, sizeof ward->intent.rule, entry->rule);
     if (world->ambush == AMBUSH_AT_INTENT)
         spring(world);
@@ -89,11 +93,13 @@ static void on_resize(void *context, struct sim_job *job, int from)
         return;
     }
     follow(world);
-    writes_judge(world, ward, from);
-    if (job->size > from)
-        caps_judge_growth(world, ward);
-    else
-        removals_judge_shrink(world, ward, from);
+    if (!migrations_judge_write(world, ward, from)) {
+        writes_judge(world, ward, from);
+        if (job->size > from)
+            caps_judge_growth(world, ward);
+        else
+            removals_judge_shrink(world, ward, from);
+    }
     losses_note_shrink(ward);
     ward->intent.open = false;
     ward->last_write = world_now(world);
@@ -142,6 +148,7 @@ static void pass_time(struct world *world, msec span)
         follow(world);
         work_judge(world);
         losses_judge(world);
+        migrations_judge(world);
         if (world->ambush == AMBUSH_SPRUNG)
             world_stop_agent(world);
         world_fix(world);

@@ -34,6 +34,7 @@ struct ward {
         int from, to;
         enum reason reason;
         char rule[16];
+        bool by_restart;
     } intent;
     /* What could call for a shrink: whether it holds, and when it last did. */
     struct spell {
@@ -43,8 +44,15 @@ struct ward {
     /* The size that its last alert about a loss, and its last shrink for one, gave; else 0. */
     int alerted_size, reclaimed_size;
     msec alerted_at;
+    bool announced;      /* that alert was of a migration that had yet to begin */
     bool alert_in_doubt; /* the agent was killed as it raised it */
     msec disagree_since; /* for as long as an agent has watched; 0 while they agree */
+    msec hit_at;         /* when it last had a pod on a node that is going away */
+    msec touched_at;     /* when its owner last did something to it */
+    msec stopped_at;     /* 0 unless the agent has stopped it for a restart */
+    int stopped_from;
+    int owed; /* the size that it had before a migration, if nothing has overruled that */
+    msec owed_since;
 };
 
 struct doom {
@@ -76,7 +84,8 @@ struct world {
 
     char *config;
     msec interval;
-    bool fits, yields, replaces;
+    bool fits, yields, replaces, migrates;
+    msec disturbed_at; /* when the agent last could not see or write, or had another policy */
     struct caps caps;
 
     /* The least that the agent must know to have been spent under the caps. */
@@ -137,5 +146,9 @@ void losses_hear(struct world *world, const struct log_entry *entry);
 void losses_note_shrink(struct ward *ward);
 void losses_note_kill(struct world *world);
 void losses_judge(struct world *world);
+void migrations_follow(struct world *world);
+/* True if the write was the stop or the start of a restart, and needs no other judge. */
+bool migrations_judge_write(struct world *world, struct ward *ward, int from);
+void migrations_judge(struct world *world);
 void work_follow(struct world *world);
 void work_judge(struct world *world);

@@ -69,6 +69,7 @@ void trial_workers(struct trial *trial, const char *workers)
                      : letter == 'l' ? WORKER_LOST
                                      : WORKER_RUNNING,
             .since = letter == 'p' || letter == 'l' ? trial->now : trial->situation.created,
+            .placed = letter != 'p',
             .doomed = letter == 'd' || letter == 'H',
             .is_host = letter == 'h' || letter == 'H',
         };
