@@ -9,6 +9,7 @@ enum action {
     ACTION_RESIZE,
     ACTION_REPLACE, /* evict the doomed workers */
     ACTION_FLOOR,   /* of a change only: it goes with a decision to do nothing */
+    ACTION_DRAIN,   /* of a change only: Ray is told of workers that are about to go */
 };
 
 /* Room that the job is about to need. It stays the same as that room turns up. */

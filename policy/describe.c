@@ -39,6 +39,7 @@ static const char *const plain[REASON_COUNT] = {
     [REASON_STALLED] = "it makes no progress",
     [REASON_NOT_RECOVERED] = "progress has not returned since the last resize",
     [REASON_WORKERS_PENDING] = "some of its workers have been missing for too long already",
+    [REASON_RAY_DRAIN] = "Ray is draining the workers that go, and they may still be saving",
     [REASON_INTERVAL] = "the scale interval is running",
     [REASON_WARMUP] = "the job is warming up",
     [REASON_DAILY_LIMIT] = "it has had its changes for the day",

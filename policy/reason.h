@@ -52,6 +52,7 @@
     X(IN_FLIGHT, "in-flight")                                                                      \
     X(AWAITING_ROOM, "awaiting-room")                                                              \
     X(AWAITING_NODES, "awaiting-nodes")                                                            \
+    X(RAY_DRAIN, "ray-drain")                                                                      \
     X(ALLOCATING, "allocating")                                                                    \
     X(INTERVAL, "interval")                                                                        \
     X(WARMUP, "warmup")                                                                            \

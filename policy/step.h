@@ -13,6 +13,7 @@
     X(STOP, stop)                                                                                  \
     X(WAIT, wait)                                                                                  \
     X(START, start)                                                                                \
+    X(DRAIN, drain)                                                                                \
     X(RESERVE, reserve)
 
 enum step_type {
@@ -63,7 +64,7 @@ struct step {
     enum step_type type;
     int from, to;                    /* totals of `groups`, before and after */
     VEC(struct step_group) groups;   /* those that are not named stay as they are */
-    VEC(struct step_worker) workers; /* to evict, or for a shrink to remove */
+    VEC(struct step_worker) workers; /* to evict or drain, or for a shrink to remove */
     VEC(struct step_node) nodes;     /* to reserve */
     json_t *node_selector;           /* to merge into the pod template; usually NULL */
     bool counts_on_room;             /* a start whose size had room when it was chosen */

@@ -22,6 +22,7 @@ struct replica {
     const struct node *node;       /* NULL if it is not placed, or its node is gone */
     const struct pod_shape *shape; /* its needs and its GPUs */
     const struct kube_pod *pod;    /* NULL outside Kubernetes */
+    const char *address;           /* outside Kubernetes: its node's; else NULL */
     bool ready;
     int group;
     struct worker worker;
@@ -39,7 +40,8 @@ struct worker_set {
     /* Outside Kubernetes. The first two say why, with the fix, and are else NULL. */
     const char *unpriced; /* its nodes can have no price */
     const char *unlisted; /* its workers are not known now, and may be more than `replicas` */
-    bool is_lenient;      /* budgets leave out what is not known of it, instead of closing */
+    const char *gcs_url, *gcs_token; /* for draining its nodes; either may be NULL */
+    bool is_lenient; /* budgets leave out what is not known of it, instead of closing */
 };
 
 /* A warning, to be freed, if replicas count as running but are not Ready; else NULL. */

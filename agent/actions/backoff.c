@@ -1,4 +1,5 @@
 #include "agent/actions/executor.h"
+#include "agent/actions/ray_drain.h"
 #include "base/number.h"
 
 enum {
@@ -118,6 +119,10 @@ void change_veto(const struct job *job, struct evaluation *evaluation)
         decision->reason = REASON_JOURNAL_FAULT;
     } else if (job->agent->winding_down && !decision_answers_notice(decision)) {
         decision->reason = REASON_IN_FLIGHT;
+    } else if (ray_drain_wait(job, evaluation)) {
+        decision->reason = REASON_RAY_DRAIN;
+        decision->until = ray_drain_wait(job, evaluation);
+        decision->next_look = time_earliest(decision->next_look, decision->until);
     } else {
         return;
     }

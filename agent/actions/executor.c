@@ -50,7 +50,7 @@ static const struct step_kind *kind_of(const struct intent *intent)
 static struct change_event event_of(const struct intent *intent)
 {
     return (struct change_event){&intent->decision, intent->rule, intent->why,
-                                 intent->setback != NULL};
+                                 intent->setback != NULL, &intent->steps.items[intent->present]};
 }
 
 /* A change has one intent in the log: that of the step which first touches the workers. */
@@ -319,7 +319,8 @@ static void record(struct change *change)
     write->restarts = decision->target && !decision->by_restart
                           ? job->state.restarts_spent + decision->restarts
                           : 0;
-    write->urgent = decision_answers_notice(decision) || intent->stopped;
+    write->urgent =
+        decision_answers_notice(decision) || intent->stopped || decision->action == ACTION_DRAIN;
     /* Only the job's version shows that its owner has claimed the suspension. */
     write->contended = backoff_lost_conflict(job) && !intent->stopped;
     write->size =

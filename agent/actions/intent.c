@@ -2,7 +2,7 @@
 #include "agent/actions/executor.h"
 #include "policy/step_list.h"
 
-static const char *const action_names[] = {"none", "resize", "replace", "floor"};
+static const char *const action_names[] = {"none", "resize", "replace", "floor", "drain"};
 
 static const struct field fields[] = {
     {"action", FIELD(struct intent, decision.action, NAME),

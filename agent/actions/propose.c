@@ -1,5 +1,6 @@
 /* Describes a job to policy/step_list.h, and picks what is to be done next. */
 #include "agent/actions/executor.h"
+#include "agent/actions/ray_drain.h"
 #include "agent/core/other_writers.h"
 #include "base/number.h"
 #include "policy/restart.h"
@@ -103,8 +104,8 @@ static bool propose_floor(const struct job *job, const struct evaluation *evalua
     return intent->steps.count;
 }
 
-bool intent_propose(const struct job *job, const struct evaluation *evaluation,
-                    struct intent *intent)
+static bool propose_change(const struct job *job, const struct evaluation *evaluation,
+                           struct intent *intent)
 {
     if (!evaluation->decision.action)
         return propose_start(job, evaluation, intent) || propose_floor(job, evaluation, intent);
@@ -112,6 +113,13 @@ bool intent_propose(const struct job *job, const struct evaluation *evaluation,
     intent->decision = evaluation->decision;
     steps_for_decision(&context, &intent->decision, &intent->steps);
     return true;
+}
+
+bool intent_propose(const struct job *job, const struct evaluation *evaluation,
+                    struct intent *intent)
+{
+    bool proposed = propose_change(job, evaluation, intent);
+    return ray_drain_propose(job, evaluation, intent) || proposed;
 }
 
 void intent_describe(const struct job *job, const struct evaluation *evaluation,

@@ -23,6 +23,7 @@ static const msec workers_kept_for = 10 * MINUTE;
 
 struct worker_node {
     struct node node;
+    char *address;
     const struct pod_shape *shape; /* of each of its workers */
     int workers;
 };
@@ -55,6 +56,7 @@ static void clear_nodes(struct ray_cluster *cluster)
 {
     VEC_FOREACH (each, &cluster->nodes) {
         free(each->node.name);
+        free(each->address);
         resources_clear(&each->node.allocatable);
         pod_shape_release(each->shape);
     }
@@ -70,6 +72,7 @@ static void add_node(struct ray_cluster *cluster, const struct ray_node *found)
                  .gpus = found->gpus,
                  .is_configured = true,
                  .ready = true},
+        .address = xstrdup(found->address),
         .shape = pod_shape_outside((double)found->gpus / found->workers),
         .workers = found->workers,
     };
@@ -144,6 +147,8 @@ static void follow(struct job *job)
     set->unlisted = cluster->poller.source->state == SOURCE_OK
                         ? NULL
                         : "its head has not answered; see its source in `gputide status`";
+    set->gcs_url = settings->gcs;
+    set->gcs_token = settings->token;
     set->is_lenient = !ray_is_strict(job->agent->config, settings);
 }
 
@@ -159,6 +164,7 @@ static bool survey(struct job *job, struct evaluation *evaluation)
                      (struct replica){
                          .name = each->node.name,
                          .node_name = each->node.name,
+                         .address = each->address,
                          .node = &each->node,
                          .shape = each->shape,
                          .ready = true,

@@ -30,6 +30,11 @@ void change_act(struct job *job, const struct evaluation *evaluation);
 void change_veto(const struct job *job, struct evaluation *evaluation);
 /* Sets situation.can_replace, or says why not. It needs the groups' room. */
 void change_observe_evictions(const struct job *job, struct evaluation *evaluation);
+/*
+ * Has a node of a Ray cluster outside Kubernetes drained, by its ID or address. Returns that
+ * cluster, or NULL if none that gives a `gcs` has it. The deadline may be 0.
+ */
+const struct job *change_drain_machine(struct agent *agent, const char *machine, msec deadline);
 /* Keeps in job->evicted only the pods that are still there. The worker set must be fresh. */
 void change_forget_departed(struct job *job);
 

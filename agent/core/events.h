@@ -3,11 +3,14 @@
 
 #include "agent/core/job.h"
 
+struct step;
+
 struct change_event {
     const struct decision *decision;
     const char *rule; /* may be NULL */
     const char *why;
-    bool is_setback; /* a restart has ended where it began, which has an alert of its own */
+    bool is_setback;         /* a restart has ended where it began, which has an alert of its own */
+    const struct step *step; /* from the executor; else NULL */
 };
 
 /* What is new in an evaluation that changes nothing, and the job's standing alert. */

@@ -53,6 +53,7 @@ struct steps;
     X(RESERVATIONS, reservations_module)                                                           \
     X(PLACEHOLDERS, placeholders_module)                                                           \
     X(RAY, ray_module)                                                                             \
+    X(RAY_DRAIN, ray_drain_module)                                                                 \
     X(MISSING, missing_module)                                                                     \
     X(ENDINGS, endings_module)                                                                     \
     X(SURVIVAL, survival_module)                                                                   \

@@ -110,10 +110,9 @@ static void pose_verbs(struct access_review *review)
     review->discovered = true;
     VEC_FOREACH (rule, &review->role.rules) {
         AUTO_FREE char *name = full_name(rule->resource, rule->group);
-        if (rule->quiet ||
-            (rule->optional && *rule->group && !json_object_get(review->served, name)))
+        if (rule->optional && *rule->group && !json_object_get(review->served, name))
             continue;
-        VEC_FOREACH (verb, &rule->verbs)
+        VEC_FOREACH (verb, &rule->reviewed_verbs)
             VEC_PUSH(&review->questions, (struct question){.rule = rule, .verb = *verb});
     }
 }

@@ -31,8 +31,7 @@ static void grant_verb(struct role *role, const struct kube_need *need, const ch
                                                   .group = need->group,
                                                   .resource = need->resource,
                                                   .name = name,
-                                                  .optional = true,
-                                                  .quiet = true});
+                                                  .optional = true});
         rule = &role->rules.items[role->rules.count - 1];
     }
     if (need->writes && !text_list_has(&rule->verbs, verb))
@@ -40,7 +39,8 @@ static void grant_verb(struct role *role, const struct kube_need *need, const ch
     text_list_add_once(&rule->verbs, verb);
     text_list_add_once(&rule->whys, need->why);
     rule->optional &= need->optional;
-    rule->quiet &= need->quiet;
+    if (!need->quiet)
+        text_list_add_once(&rule->reviewed_verbs, verb);
 }
 
 static void grant_need(struct role *role, const struct kube_need *need,
@@ -87,6 +87,7 @@ void role_clear(struct role *role)
     VEC_FOREACH (rule, &role->rules) {
         text_list_clear(&rule->verbs);
         text_list_clear(&rule->write_verbs);
+        text_list_clear(&rule->reviewed_verbs);
         text_list_clear(&rule->whys);
     }
     VEC_CLEAR(&role->rules);

@@ -13,8 +13,9 @@ struct role_rule {
     const char *namespace; /* NULL for the whole cluster */
     const char *group, *resource, *name;
     struct text_list verbs, write_verbs; /* the latter is a part of the former */
+    struct text_list reviewed_verbs;     /* those that an access review asks about */
     struct text_list whys;
-    bool optional, quiet;
+    bool optional;
 };
 
 struct role {

@@ -396,6 +396,7 @@ void losses_decided(struct preemption *self, struct job *job, const struct evalu
     if (!job->change) {
         loss->begun = (struct loss_answer){0};
         loss->written.awaits = decision->reason == REASON_AWAITING_ROOM ||
+                               decision->reason == REASON_RAY_DRAIN ||
                                (decision->reason == REASON_STANDBY && loss->told.awaits);
         loss->written.failing =
             decision_answers_notice(decision) && decision->reason == REASON_WRITE_FAILED;

@@ -1,4 +1,5 @@
 /* Notices that are not written on a Node or a pod: Events, the clouds' and `gputide notify`. */
+#include "agent/core/change.h"
 #include "agent/core/control.h"
 #include "agent/preemption/state.h"
 #include "providers/kube/cluster.h"
@@ -220,6 +221,10 @@ static bool take_notify(struct preemption *self, const struct control_request *r
                             .deadline = json_time_at(arguments, "deadline")};
     if (!notice.machine || !notice_class_named(json_text_at(arguments, "class"), &notice.class))
         return error_set(error, ERROR_INVALID, "a notice needs a machine and a class");
+    if (!self->agent->cluster)
+        return error_set(error, ERROR_MISSING,
+                         "only a reclaim or a drain is passed on to Ray, and only for a worker's "
+                         "address or node ID in a cluster whose entry in `ray` has `gcs`");
     enum notice_fate fate = preemption_hear(self, &notice, node);
     if (fate == NOTICE_TAKEN)
         shared_notices_put(self, *node, &notice);
@@ -233,11 +238,33 @@ static bool take_notify(struct preemption *self, const struct control_request *r
                      notice.machine);
 }
 
+/* A Ray cluster outside Kubernetes has no incidents: the notice is only passed on to Ray. */
+static bool pass_to_ray(struct agent *agent, struct control_request *request)
+{
+    const json_t *arguments = request->arguments;
+    const char *machine = json_text_at(arguments, "machine");
+    enum notice_class class;
+    if (!machine || !notice_class_named(json_text_at(arguments, "class"), &class) ||
+        (class != NOTICE_RECLAIM && class != NOTICE_DRAIN))
+        return false;
+    msec deadline = agent_from_wall(agent, json_time_at(arguments, "deadline"));
+    const struct job *job = change_drain_machine(agent, machine, deadline);
+    if (!job)
+        return false;
+    json_t *reply = json_pack("{ss ss s[s]}", "node", machine, "class", notice_class_names[class],
+                              "jobs", job->name);
+    json_set_moment(reply, "deadline", deadline, agent_clock(agent));
+    control_reply(request, reply);
+    return true;
+}
+
 static void notify(void *context, struct control_request *request)
 {
     struct preemption *self = context;
     struct error error;
     const char *node = NULL;
+    if (pass_to_ray(self->agent, request))
+        return;
     if (!take_notify(self, request, &node, &error)) {
         control_refuse(request, &error);
         return;

@@ -282,6 +282,8 @@ static void set_options(struct http_call *call, const struct http_request *reque
     CURL *easy = call->easy;
     curl_easy_setopt(easy, CURLOPT_URL, request->url);
     curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    if (request->body_size)
+        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)request->body_size);
     if (request->body)
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->body);
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers);
@@ -295,7 +297,11 @@ static void set_options(struct http_call *call, const struct http_request *reque
     curl_easy_setopt(easy, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     /* A connection per call: one that dies or is flooded then holds up nothing else. */
-    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(
+        easy, CURLOPT_HTTP_VERSION,
+        (long)(request->http2 ? CURL_HTTP_VERSION_2_PRIOR_KNOWLEDGE : CURL_HTTP_VERSION_1_1));
+    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, (long)request->http2);
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, (long)request->http2);
     /* Otherwise a timeout waits for a slow name lookup, and stalls the loop. */
     curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->fault);

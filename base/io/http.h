@@ -35,6 +35,8 @@ struct http_request {
     const char *url;
     const struct text_list *headers; /* from http_header() */
     const char *body;
+    size_t body_size; /* default: its length as text */
+    bool http2;       /* from the first byte, as gRPC has it */
     const struct http_tls *tls;
     const char *proxy;  /* default: from the environment; "" for none */
     msec timeout;       /* for the whole call; default 30 s */

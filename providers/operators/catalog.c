@@ -134,6 +134,7 @@ static struct watched_type *feed_start(struct catalog *catalog, const struct job
         .keep = kind ? kind->paths : relation->paths,
         .metadata_only = !kind && relation->metadata_only,
         .optional = true,
+        .quiet = !kind && relation->quiet,
         .lists_jobs = kind,
         .changed = on_object,
         .state_changed = on_state,

@@ -261,7 +261,8 @@ void gang_review(const struct catalog *catalog, struct workload *workload)
     struct gang gang = {0};
     if (details->gang_follows)
         find_pod_group(&gang, catalog, workload, details->gang_name, NULL);
-    bool warns = details->gang_follows && (gang.follows || workload->kind->always_gang);
+    bool warns = details->gang_follows && !workload->restartable &&
+                 (gang.follows || workload->kind->always_gang);
     if (warns == details->gang_warned)
         return;
     details->gang_warned = warns;

@@ -34,6 +34,7 @@ struct relation {
     const char *label_selector;
     const char *const *paths;
     bool metadata_only;
+    bool quiet; /* a job that needs it says that it cannot be listed; no source fails */
     /* The name under which the object is filed, usually its job's; NULL ignores it. Allocated. */
     char *(*filed_under)(const json_t *object);
     bool writes_status;

@@ -69,6 +69,8 @@ bool ray_read_nodes(const json_t *reply, const json_t *worker, ray_nodes *nodes,
                                  .gpus = (int)fmin(fmax(ceil(gpus), 0), MOST_GPUS_COUNTED)};
         const char *id = json_text_at(node, "node_id");
         text_copy(found.id, sizeof found.id, id ? id : "");
+        const char *address = json_text_at(node, "node_ip");
+        text_copy(found.address, sizeof found.address, address ? address : "");
         VEC_PUSH(nodes, found);
         left -= found.workers;
     }

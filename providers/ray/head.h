@@ -12,7 +12,7 @@
 
 /* A living node that can hold a worker. */
 struct ray_node {
-    char id[64];
+    char id[64], address[64];
     int workers; /* how many times a worker's resources fit into it */
     int gpus;
 };

@@ -101,6 +101,7 @@ const struct section ray_section = {
         (const struct setting[]){
             {KEY(name, NAME), .required = true},
             {KEY(url, URL), .required = true},
+            {KEY(gcs, URL)},
             {KEY(worker, PARSED), .required = true, .parse = parse_worker,
              .release = release_pairs},
             {KEY(labels, PARSED), .parse = parse_labels, .release = release_pairs},

@@ -18,7 +18,7 @@ struct ray_pool_settings {
 
 struct ray_settings {
     struct origin origin;
-    const char *name, *url, *token, *ca_file, *python;
+    const char *name, *url, *gcs, *token, *ca_file, *python;
     json_t *worker;                 /* resource names to whole amounts */
     json_t *labels;                 /* may be NULL */
     struct ray_pool_settings *pool; /* may be NULL */

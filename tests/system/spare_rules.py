@@ -59,7 +59,8 @@ NEEDED_BY = {
     "jobsets.jobset.x-k8s.io": STORY("jobset"),
     "rayclusters.ray.io": STORY("raycluster"),
     "rayjobs.ray.io": STORY("rayjob"),
-    "trainjobs.trainer.kubeflow.org": LEFT_ALONE,
+    "trainjobs.trainer.kubeflow.org":
+        "jobs/test_kind_restarts.py::test_a_job_migrates_whole[trainjob]",
     "horizontalpodautoscalers.autoscaling": LEFT_ALONE,
     "podgroups.scheduling.volcano.sh": LEFT_ALONE,
     "podgroups.scheduling.x-k8s.io": BESIDE,

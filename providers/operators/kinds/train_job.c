@@ -25,6 +25,7 @@ static const struct relation child_relation = {
     .api_kind = "JobSet",
     .resource = {JOB_SET_RESOURCE},
     .paths = (const char *const[]){"metadata.ownerReferences", "spec.replicatedJobs", NULL},
+    .quiet = true,
     .filed_under = parent_name,
 };
 

@@ -34,7 +34,7 @@ def wait_reason(agent, job, reason):
 
 def test_a_hold_brings_workers_up_and_killing_the_holder_releases_them(agent):
     with contextlib.closing(RayHead(idle_seconds=2)) as ray:
-        agent.start(priced(agent, configuration(ray.url), per_hour=1.2))
+        agent.start(priced(agent, configuration(ray.url, gcs=f"http://{ray.gcs}"), per_hour=1.2))
         holder = agent.spawn("hold", "lab", "--min", 2)
         ray.wait_until(lambda: "the hold is met" in holder.log())
         lab.stays(lambda: ray.workers() == 2, "the workers outlive the idle timeout", 7)
@@ -43,6 +43,11 @@ def test_a_hold_brings_workers_up_and_killing_the_holder_releases_them(agent):
         agent.cli("hold", "lab", "--min", 3, "--for", "1h")
         assert "1.00 of 1.20 USD per hour" in wait_reason(agent, "lab", "budget")
         agent.cli("hold", "--release", "lab")
+        assert "`gcs`" in agent.cli("notify", "10.9.8.7", status=None).stderr
+        doomed = ray.nodes()[0]["node_id"]
+        assert "Ray/lab" in agent.cli("notify", doomed, "--in", "2m").stdout
+        ray.wait_until(lambda: any(node["node_id"] == doomed and "preempt" in node["state_message"]
+                                   for node in ray.nodes("DEAD")))
         holder.kill()
         lab.wait_for(lambda: ray.workers() == 0, "the workers to leave", 120)
         row, = agent.json("report")["rows"]

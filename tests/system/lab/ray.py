@@ -20,6 +20,8 @@ class RayHead:
         folder = scratch_folder("ray")
         port, dashboard = free_port(), free_port()
         self.url = f"http://127.0.0.1:{dashboard}"
+        self.gcs = f"127.0.0.1:{port}"
+        self._workers: list[Process] = []
         self._open = build_opener(ProxyHandler({})).open
         # Without a file of this name, the dashboard asks the clouds' metadata services where it is.
         config = folder / "ray_bootstrap_config.yaml"
@@ -51,6 +53,7 @@ class RayHead:
             isolate.append("--map-root-user")
         if Process([*isolate, "true"], folder / "unshare.log").wait():
             raise Unavailable("Ray needs a PID namespace, which this kernel does not allow")
+        self._ray, self._env, self._isolate = ray, env, isolate
         self._process = Process(
             [*isolate, ray, "start", "--head", "--block", "--num-cpus=0", "--num-gpus=0",
              "--disable-usage-stats", "--node-ip-address=127.0.0.1", f"--port={port}",
@@ -66,13 +69,39 @@ class RayHead:
         with self._open(self.url + path, timeout=60) as reply:
             return json.load(reply)
 
-    def workers(self) -> int:
+    def nodes(self, state: str = "ALIVE") -> list[Any]:
+        """Without the head."""
         nodes = self.get("/api/v0/nodes")["data"]["result"]["result"]
-        return sum(node["state"] == "ALIVE" and not node["is_head_node"] for node in nodes)
+        return [node for node in nodes if node["state"] == state and not node["is_head_node"]]
+
+    def workers(self) -> int:
+        return len(self.nodes())
+
+    def join(self, pod: str) -> None:
+        """Adds a worker as KubeRay starts one. It has a resource named after the pod."""
+        env = {**self._env, "RAY_CLOUD_INSTANCE_ID": pod}
+        del env["RAY_FAKE_CLUSTER"]
+        # `ray start --address` would look for a route to the outside, to learn its own address.
+        options = {**_NODE, "gcs_address": self.gcs, "node_ip_address": "127.0.0.1", "num_cpus": 1,
+                   "resources": {pod: 1}, "dashboard_agent_listen_port": free_port()}
+        script = ("import signal; from ray._private import node, parameter; "
+                  f"worker = node.Node(parameter.RayParams(**{options})); signal.pause()")
+        self._workers.append(Process([*self._isolate, self._ray.with_name("python"), "-c", script],
+                                     scratch_folder("ray-worker") / "ray.log", env))
+        self._workers[-1].wait_until(
+            lambda: any(pod in node["resources_total"] for node in self.nodes()))
+
+    def drive(self, script: str) -> Process:
+        """Runs Python that is connected to the cluster."""
+        connect = f"import ray; ray.init(address='{self.gcs}', _node_ip_address='127.0.0.1')\n"
+        self._workers.append(Process([self._ray.with_name("python"), "-uc", connect + script],
+                                     scratch_folder("ray-driver") / "driver.log", self._env))
+        return self._workers[-1]
 
     def wait_until(self, ready: Callable[[], object]) -> None:
         """Fails at once, with Ray's output, if the head ends."""
         self._process.wait_until(ready)
 
     def close(self) -> None:
-        self._process.kill()
+        for process in (*self._workers, self._process):
+            process.kill()

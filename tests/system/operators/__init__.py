@@ -2,6 +2,6 @@
 
 from .crds import define
 from .real import real_controller
-from .table import KINDS, Kind, controller_for
+from .table import KINDS, TRAIN_JOB, Kind, controller_for
 
-__all__ = ["KINDS", "Kind", "controller_for", "define", "real_controller"]
+__all__ = ["KINDS", "TRAIN_JOB", "Kind", "controller_for", "define", "real_controller"]

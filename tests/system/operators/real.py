@@ -12,8 +12,8 @@ from typing import Iterator
 import lab
 from lab import Cluster, Object
 
-from . import kueue, volcano
-from .crds import define
+from . import kueue, trainer, volcano
+from .crds import define, install
 from .exec_server import ExecServer
 from .manifests import job_set
 
@@ -145,9 +145,17 @@ def _jobset(run: Run, gate: bool = True) -> None:
     lab.wait_for(is_admitted, "the API server to call JobSet's webhooks")
 
 
+def _trainer(run: Run) -> None:
+    program = run.program.with_name("jobset-controller-manager")
+    install(run.cluster, program.with_name("jobset-crds"))
+    _jobset(Run(run.cluster, program, run.cleanup), gate=False)
+    trainer.start(run)
+
+
 _STARTERS = {"et-operator": _et_operator, "training-operator": _training_operator,
              "mpi-operator": _mpi_operator, "kuberay-operator": _kuberay_operator,
-             "jobset": _jobset, "kueue": kueue.start, "volcano-controller-manager": volcano.start}
+             "jobset-controller-manager": _jobset, "trainer-controller-manager": _trainer,
+             "kueue": kueue.start, "volcano-controller-manager": volcano.start}
 
 
 @contextlib.contextmanager

@@ -12,6 +12,8 @@ import lab
 from lab import Cluster, Object
 from lab.objects import timestamp
 
+from .trainer import runtime_job
+
 Reconciler = Callable[[Cluster, Object], None]
 _KUBEFLOW = "training.kubeflow.org/"
 _VOLCANO = "Job.batch.volcano.sh"
@@ -222,6 +224,42 @@ def job_set(cluster: Cluster, job: Object) -> None:
             elif children[name]["spec"]["parallelism"] != spec["parallelism"]:
                 cluster.patch("Job", name, {"spec": {key: spec[key]
                                                      for key in ("parallelism", "completions")}})
+            elif children[name]["spec"]["suspend"] != job["spec"].get("suspend", False):
+                _switch_job(cluster, children[name], spec["template"]["spec"])
+
+
+def _switch_job(cluster: Cluster, job: Object, pod_spec: Object) -> None:
+    """A node selector reaches the Job only as it resumes."""
+    change: Object = {"suspend": not job["spec"]["suspend"]}
+    if job["spec"]["suspend"]:
+        cluster.patch_status("Job", _name(job), {"startTime": None})
+        change["template"] = {"spec": {"nodeSelector": pod_spec.get("nodeSelector")}}
+    cluster.patch("Job", _name(job), {"spec": change})
+
+
+def train_job(cluster: Cluster, job: Object) -> None:
+    """The JobSet is written only when it is made, suspended or resumed."""
+    trainer, suspend = job["spec"]["trainer"], job["spec"].get("suspend", False)
+    node = runtime_job(_name(job))
+    node["template"]["spec"] |= {"completionMode": "Indexed", "parallelism": trainer["numNodes"],
+                                 "completions": trainer["numNodes"]}
+    pod = node["template"]["spec"]["template"]["spec"]
+    pod["containers"][0] |= {"command": trainer["command"],
+                             "resources": trainer["resourcesPerNode"],
+                             "env": [{"name": "PET_NNODES", "value": str(trainer["numNodes"])}]}
+    for patch in job["spec"].get("runtimePatches", []):
+        assert "/" in patch["manager"]
+        patched, = patch["trainingRuntimeSpec"]["template"]["spec"]["replicatedJobs"]
+        assert patched["name"] == "node"
+        pod.setdefault("nodeSelector", {}).update(
+            patched["template"]["spec"]["template"]["spec"]["nodeSelector"])
+    spec = {"suspend": suspend, "replicatedJobs": [node]}
+    child = _children(cluster, "JobSet", job).get(_name(job))
+    if not child:
+        cluster.create({"apiVersion": "jobset.x-k8s.io/v1alpha2", "kind": "JobSet", "spec": spec,
+                        "metadata": {"name": _name(job), "ownerReferences": _owner(job)}})
+    elif child["spec"]["suspend"] != suspend:
+        cluster.patch("JobSet", _name(job), {"spec": spec})
 
 
 def ray_cluster(cluster: Cluster, job: Object) -> None:

@@ -7,7 +7,7 @@ from typing import Callable, ContextManager
 import lab
 from lab import Cluster, Object
 
-from . import kueue, manifests, real, stand_ins
+from . import kueue, manifests, real, stand_ins, trainer
 from .crds import define
 
 
@@ -40,6 +40,8 @@ def controller_for(cluster: Cluster, kind: Kind, **options: object) -> ContextMa
     program = real.real_controller(kind.program)
     if program:
         return real.running(cluster, program, **kind.options, **options)
+    if kind is TRAIN_JOB:
+        trainer.install_stand_in(cluster)
     return stand_ins.running(cluster, kind.stand_in)
 
 
@@ -87,7 +89,7 @@ KINDS = {
     "dlrover": Kind("ElasticJob", manifests.dlrover_job, {"ElasticJob": stand_ins.dlrover},
                     ("dlrover-elasticjob", "dlrover-scaleplan"), by_request=True),
     "jobset": Kind("JobSet", manifests.job_set, {"JobSet": stand_ins.job_set}, ("jobset",),
-                   program="jobset"),
+                   program="jobset-controller-manager"),
     "raycluster": Kind("RayCluster", manifests.ray_cluster, {"RayCluster": stand_ins.ray_cluster},
                        ("raycluster",), program="kuberay-operator", removes="named"),
     "rayjob": Kind("RayJob", manifests.ray_job,
@@ -98,6 +100,10 @@ KINDS = {
     "custom-by-path": _fleet(size="spec.fleet.count", max="spec.fleet.most",
                              job_label="example.com/fleet"),
 }
+# It is only ever stopped and started.
+TRAIN_JOB = Kind("TrainJob", trainer.train_job,
+                 {"TrainJob": stand_ins.train_job, "JobSet": stand_ins.job_set},
+                 program="trainer-controller-manager")
 if real.real_controller("kueue"):
     KINDS["job-under-kueue"] = Kind("Job", kueue.elastic_job, program="kueue",
                                     options={"quota": 16})
