@@ -10,6 +10,7 @@
 #define POLICY                                                                                     \
     "policies = ( {\n"                                                                             \
     "  name = \"research\"; selector = \"team=research\"; min = 2; max = 8;\n"                     \
+    "  on_preemption = \"migrate\";\n"                                                             \
     "  rules = (\n"                                                                                \
     "    { name = \"too-dear\"; when = \"price.ratio > 0.7\"; scale = \"min\"; },\n"               \
     "    { name = \"idle\";     when = \"gpu.util < 20\"; for = \"15m\"; scale = \"min\"; },\n"    \
@@ -35,7 +36,7 @@ struct demo {
     struct sim_zone *zone;
     struct sim_job *job;
     bool paced, styled;
-    int resizes;
+    int resizes, notices;
 };
 
 struct scene {
@@ -49,8 +50,8 @@ static const struct scene scenes[] = {
     {"Spot costs 30% of on-demand, and the job's GPUs are busy.", 0.3, 90, false, HOUR},
     {"The spot price jumps to 85% of on-demand.", 0.85, 90, false, HOUR},
     {"The price falls back to 50%.", 0.5, 90, false, HOUR},
-    {"The cloud gives two minutes' notice on the node of the job's last worker.", 0.5, 90, true,
-     HOUR},
+    {"The cloud gives two minutes' notice on the node of the second of its four workers.", 0.5, 90,
+     true, HOUR},
     {"The data loader hangs, and the GPUs go idle.", 0.5, 3, false, HOUR},
     {"Somebody fixes the data loader.", 0.5, 90, false, HOUR},
 };
@@ -82,7 +83,10 @@ static void on_entry(void *context, const struct log_entry *entry)
     bool resize = entry->type == ENTRY_RESIZE;
     if (!resize && entry->type != ENTRY_BLOCKED && entry->type != ENTRY_NOTICE)
         return;
-    demo->resizes += resize;
+    /* The resize that follows says the same as a second entry about one notice. */
+    if (entry->type == ENTRY_NOTICE && demo->notices++)
+        return;
+    demo->resizes += resize && entry->from != entry->to;
     char sizes[32];
     if (resize)
         text_format(sizes, sizeof sizes, "%d -> %d %.*s%.*s", entry->from, entry->to, entry->to,
@@ -105,9 +109,9 @@ static void play(struct demo *demo, const struct scene *scene)
     linger(demo, 1200);
     demo->zone->price = (money)(scene->price_ratio * SIM_ON_DEMAND);
     demo->job->util = scene->util;
-    const struct sim_pod *last = sim_worker(sim, demo->job, demo->job->size - 1);
-    if (scene->reclaims && last && last->node)
-        sim_reclaim(sim, last->node, 2 * MINUTE);
+    const struct sim_pod *middle = sim_worker(sim, demo->job, 1);
+    if (scene->reclaims && middle && middle->node)
+        sim_reclaim(sim, middle->node, 2 * MINUTE);
     sim_run(demo->simulation.sim, scene->length);
 }
 

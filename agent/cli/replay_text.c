@@ -79,6 +79,9 @@ static void print_jobs(const json_t *report)
     if (json_real_at(report, "unused_cost", 0) >= 0.005)
         printf("The other %.2f paid for GPUs that no worker held.\n",
                json_real_at(report, "unused_cost", 0));
+    if (json_real_at(report, "unpriced_hours", 0) > 0)
+        printf("For %.1f job-hours a price was not known, which the cost leaves out.\n",
+               json_real_at(report, "unpriced_hours", 0));
     double completion = json_real_at(report, "mean_completion_seconds", NAN);
     if (json_array_size(json_at(report, "jobs")) > 1 && !isnan(completion))
         printf("A job took %s from its arrival to its end, on average.\n",

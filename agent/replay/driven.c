@@ -98,6 +98,16 @@ void driven_observe(const struct replay_run *run, const struct price_sums *place
     }
 }
 
+struct decision driven_foresee(const struct replay_run *run)
+{
+    const struct driven *driven = run->state;
+    struct job_state state = driven->state;
+    struct decision decision;
+    policy_decide(run->scenario_job->policy, &driven->situation, &driven->facts, &state,
+                  run->world->now, &decision);
+    return decision;
+}
+
 void driven_describe(struct replay_run *run)
 {
     const struct driven *driven = run->state;

@@ -38,6 +38,8 @@ void driven_add_price(const struct replay_run *run, int pool, int workers, struc
 void driven_note_reclaims(const struct replay_run *run, int reclaimed, int on_spot);
 /* Sets all facts but cluster.* and preempt.rate, once the workers have been counted. */
 void driven_observe(const struct replay_run *run, const struct price_sums *placed);
+/* What it would decide now. Changes nothing. */
+struct decision driven_foresee(const struct replay_run *run);
 /* Puts the decision into words, if the run is watched. */
 void driven_describe(struct replay_run *run);
 /* Takes a decision to resize as written. Gives the pool that the job is now tied to, or -1. */

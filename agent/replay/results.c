@@ -23,6 +23,7 @@ static void put_total(json_t *row, const struct replay_total *total)
     json_set_int(row, "restarts", sum.restarts);
     json_set_int(row, "evictions", sum.evictions);
     json_set_real(row, "minutes_lost", rounded((double)sum.stalled / MINUTE));
+    json_set_real(row, "unpriced_hours", rounded(plan_hours(sum.unpriced)));
     json_set_real(row, "spot_cost", rounded(sum.spot_cost));
     json_set_real(row, "on_demand_cost", rounded(sum.on_demand_cost));
     json_set_real(row, "restart_cost", rounded(sum.restart_cost));

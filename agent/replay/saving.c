@@ -4,6 +4,8 @@
 
 /* Runs whose useful work differs by less than this share did the same work. */
 static const double same_work = 0.01;
+/* A cheaper baseline whose jobs take this many times as long has paid in time. */
+static const double much_longer = 1.25;
 
 struct replay_total replay_total_of(const struct scenario_job *first,
                                     const struct replay_result *results, size_t count)
@@ -27,6 +29,7 @@ struct replay_total replay_total_of(const struct scenario_job *first,
         sum->resizes += result->resizes;
         sum->restarts += result->restarts;
         sum->evictions += result->evictions;
+        total.deadlines += first[i].deadline != 0;
         total.missed_deadlines += result->missed_deadline;
         if (!first[i].job->work)
             continue;
@@ -54,6 +57,9 @@ static void name_differences(const struct replay_total *policy, const struct rep
                    text_plural(missed));
     if (policy->missed_deadlines)
         buf_printf(out, " to the policy's %d", policy->missed_deadlines);
+    if (!*buf_text(out) && !baseline->deadlines && replay_cost(&baseline->sum) < replay_cost(&policy->sum) &&
+        baseline->mean_completion > much_longer * policy->mean_completion)
+        buf_printf(out, "took %.1f times as long to finish a job", baseline->mean_completion / policy->mean_completion);
 }
 
 struct replay_saving replay_saving_of(const struct replay_total *policy,

@@ -5,7 +5,7 @@
 
 struct replay_total {
     struct replay_result sum; /* of the amounts and counts */
-    int missed_deadlines;
+    int deadlines, missed_deadlines;
     double mean_completion; /* in seconds; NAN unless every job that has work finished */
 };
 

@@ -16,6 +16,9 @@
 #include "base/random.h"
 #include "policy/allocate/terms.h"
 
+/* After a change, the service looks again this soon. */
+#define REACTION_TIME SECOND
+
 struct replay_node {
     int pool, gpus, free;
     msec ready;       /* it boots until then */
@@ -139,11 +142,21 @@ void replay_pods_clear(struct replay_cluster *cluster, struct hosted_job *job);
 
 void replay_manage(struct replay_cluster *cluster);
 
+/* placeholders.c */
+
+/* Adds their room to the situation, once it has its share. */
+void replay_placeholders_observe(const struct replay_cluster *cluster,
+                                 const struct hosted_job *job);
+/* Keeps as many as the decision asks for. */
+void replay_placeholders_follow(struct replay_cluster *cluster, struct hosted_job *job);
+
 /* sharing.c */
 
 void replay_budgets_open(struct replay_cluster *cluster);
 /* Charges the step that has passed, and sets the rate of the one that begins. */
 void replay_budgets_meter(struct replay_cluster *cluster);
+/* How many more workers the job's budgets allow, beside the placeholders of others. */
+int replay_budgets_room(const struct replay_cluster *cluster, const struct hosted_job *job);
 /* Puts each job's share and room into its situation. */
 void replay_share(struct replay_cluster *cluster);
 

@@ -2,9 +2,6 @@
 #include "agent/replay/cluster/cluster.h"
 #include "policy/step_list.h"
 
-/* After a change the service looks at once at what it has freed. */
-static const msec reaction = SECOND;
-
 static void count_workers(const struct replay_cluster *cluster, const struct hosted_job *job,
                           struct situation *situation)
 {
@@ -42,6 +39,7 @@ static void observe(struct replay_cluster *cluster, struct hosted_job *job)
     situation->broken_by = run->lost.size ? REASON_RECLAIM : REASON_NONE;
     count_workers(cluster, job, situation);
     situation->share = (struct share){0};
+    situation->supply = SUPPLY_UNASKED;
     situation->can_replace = situation->groups[0].room_known = false;
     situation->groups[0].room = situation->groups[0].room_coming = 0;
     job_state_follow(&driven->state, run->scenario_job->policy, situation, cluster->world->now);
@@ -58,17 +56,6 @@ static void observe(struct replay_cluster *cluster, struct hosted_job *job)
     driven_observe(run, &placed);
     if (driven->planning)
         planning_advise(run);
-}
-
-static void count_placeholders(const struct replay_cluster *cluster, const struct hosted_job *job,
-                               struct group_situation *group)
-{
-    VEC_FOREACH (pod, &job->placeholders) {
-        const struct replay_node *node = replay_node_of(cluster, pod);
-        group->room += node && !node->deadline;
-        group->room_coming += !node && pod->node != NO_NODE;
-        group->room_known = true;
-    }
 }
 
 static bool can_evict(const struct replay_cluster *cluster, const struct hosted_job *job,
@@ -103,7 +90,7 @@ static void decide(struct replay_cluster *cluster, struct hosted_job *job)
     struct situation *situation = &driven->situation;
     struct decision *decision = &driven->decision;
     msec now = cluster->world->now;
-    count_placeholders(cluster, job, &situation->groups[0]);
+    replay_placeholders_observe(cluster, job);
     situation->can_replace = can_evict(cluster, job, situation);
     policy_decide(run->scenario_job->policy, situation, &driven->facts, &driven->state, now,
                   decision);
@@ -116,12 +103,9 @@ static void decide(struct replay_cluster *cluster, struct hosted_job *job)
         job_state_start_interval(&driven->state, decision, now);
         replay_pods_evict(cluster, job, situation->groups[0].room);
     }
-    bool reserves =
-        cluster->settings->placeholders && decision->wants_room.why && !decision->action;
-    int count = reserves ? decision->wants_room.workers[0] : 0;
-    if (decision->action || count != (int)job->placeholders.count)
-        replay_wake_at(cluster, now + reaction);
-    replay_pods_reserve(cluster, job, count);
+    if (decision->action)
+        replay_wake_at(cluster, now + REACTION_TIME);
+    replay_placeholders_follow(cluster, job);
     replay_wake_at(cluster, decision->next_look);
 }
 

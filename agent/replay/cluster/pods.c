@@ -35,15 +35,22 @@ static struct replay_pod new_pod(const struct replay_cluster *cluster)
     return (struct replay_pod){.node = NO_NODE, .since = cluster->world->now};
 }
 
+/* A worker that has not stopped by the end of its grace period is killed. */
+static msec stop_time_of(const struct hosted_job *job)
+{
+    const struct replay_job *given = job->run->scenario_job->job;
+    return given->stop_time < given->grace ? given->stop_time : given->grace;
+}
+
 /* A worker that has run holds its GPUs while it stops. Its successor waits for a node. */
 static void replace(struct replay_cluster *cluster, struct hosted_job *job, struct replay_pod *pod)
 {
     const struct scenario_job *scenario_job = job->run->scenario_job;
     job->is_disturbed |= pod->runs;
-    if (pod->runs && scenario_job->job->stop_time)
+    if (pod->runs && stop_time_of(job))
         VEC_PUSH(&cluster->departures,
                  (struct replay_departure){pod->node, scenario_job->gpus,
-                                           cluster->world->now + scenario_job->job->stop_time});
+                                           cluster->world->now + stop_time_of(job)});
     else
         replay_pod_bind(cluster, job, pod, NO_NODE);
     *pod = new_pod(cluster);
@@ -95,7 +102,7 @@ static void close_gaps(struct replay_cluster *cluster, struct hosted_job *job)
 void replay_pods_restart(struct replay_cluster *cluster, struct hosted_job *job)
 {
     const struct replay_job *given = job->run->scenario_job->job;
-    job->stopped_until = cluster->world->now + (job->run->held.size ? given->stop_time : 0);
+    job->stopped_until = cluster->world->now + (job->run->held.size ? stop_time_of(job) : 0);
     bool saves = given->stop_time <= given->grace;
     VEC_FOREACH (pod, &job->workers) {
         if (pod->node == NO_NODE)

@@ -61,6 +61,14 @@ static int find_pool(const struct scenario *scenario, const struct fixed_nodes *
     return -1;
 }
 
+static bool is_priced(const struct scenario *scenario, int pool)
+{
+    VEC_FOREACH (event, &scenario->events)
+        if (event->what == CHANGE_PRICE && event->subject == pool)
+            return true;
+    return false;
+}
+
 void scenario_place_nodes(struct scenario *scenario, struct faults *faults)
 {
     const struct cluster_settings *cluster = scenario->settings->cluster;
@@ -71,10 +79,10 @@ void scenario_place_nodes(struct scenario *scenario, struct faults *faults)
             setting_fault(faults, nodes, "instance_type",
                           "the price file has no such instance type%s; spell it as the file does",
                           nodes->zone ? " in that zone" : "");
-        else if (!scenario->has_on_demand)
+        else if (!is_priced(scenario, pool))
             setting_fault(faults, nodes, "instance_type",
-                          "these nodes are billed on demand; add the column on_demand to the price "
-                          "file, or the key on_demand_prices");
+                          "these nodes are billed on demand; give their type an on_demand price in "
+                          "the price file, or in on_demand_prices");
         else if (scenario->fixed_nodes.count + (size_t)nodes->count > MOST_REPLAY_NODES)
             setting_fault(faults, nodes, "count", "a cluster has at most %d nodes; list fewer",
                           MOST_REPLAY_NODES);

@@ -33,11 +33,13 @@ static money cost_in(const struct hosted_job *job, int pool)
     return price > 0 ? llround(price * MONEY_UNIT) : UNPRICED;
 }
 
-static money hourly_cost(const struct replay_cluster *cluster, const struct hosted_job *job)
+static money hourly_cost(const struct replay_cluster *cluster, const struct hosted_job *job,
+                         const replay_pods *pods)
 {
     money sum = 0;
-    VEC_FOREACH (pod, &job->workers) {
-        money cost = pod->runs ? cost_in(job, cluster->nodes.items[pod->node].pool) : 0;
+    VEC_FOREACH (pod, pods) {
+        const struct replay_node *node = replay_node_of(cluster, pod);
+        money cost = node ? cost_in(job, node->pool) : 0;
         sum += cost == UNPRICED ? 0 : cost;
     }
     return sum;
@@ -49,7 +51,9 @@ void replay_budgets_meter(struct replay_cluster *cluster)
         struct meter *meter = &account->meter;
         meter->rate = 0;
         VEC_FOREACH (job, &cluster->active)
-            meter->rate += covers(account, *job) ? hourly_cost(cluster, *job) : 0;
+            if (covers(account, *job))
+                meter->rate += hourly_cost(cluster, *job, &(*job)->workers) +
+                               hourly_cost(cluster, *job, &(*job)->placeholders);
         replay_wake_at(cluster, meter_next_event(meter, SAME_CLOCK, meter->day.spent,
                                                  (double)account->budget->per_day));
         replay_wake_at(cluster, meter_next_event(meter, SAME_CLOCK, meter->month.spent,
@@ -71,6 +75,36 @@ static money next_worker_cost(const struct replay_cluster *cluster, const struct
     VEC_FOREACH (node, &cluster->nodes)
         if (replay_may_land(job, node) && cost_in(job, node->pool) > most)
             most = cost_in(job, node->pool);
+    return most;
+}
+
+static int within(int most, int64_t cap, int64_t used, int64_t each)
+{
+    if (cap == NO_CAP)
+        return most;
+    int64_t more = each > 0 && cap > used ? (cap - used) / each : 0;
+    return more < most ? (int)more : most;
+}
+
+int replay_budgets_room(const struct replay_cluster *cluster, const struct hosted_job *job)
+{
+    int most = MOST_WORKERS;
+    VEC_FOREACH (account, &cluster->accounts) {
+        if (!covers(account, job))
+            continue;
+        int64_t gpus = 0;
+        VEC_FOREACH (other, &cluster->active) {
+            size_t pods =
+                (*other)->workers.count + (*other == job ? 0 : (*other)->placeholders.count);
+            gpus += covers(account, *other) ? (int64_t)pods * (*other)->run->scenario_job->gpus : 0;
+        }
+        struct budget_limit limit = terms_of_budget(account->budget, &account->meter);
+        most = within(most, limit.caps[MEASURE_GPUS], gpus * WHOLE_GPU,
+                      (int64_t)job->run->scenario_job->gpus * WHOLE_GPU);
+        most = within(most, limit.caps[MEASURE_MONEY],
+                      account->meter.rate - hourly_cost(cluster, job, &job->placeholders),
+                      next_worker_cost(cluster, job));
+    }
     return most;
 }
 
@@ -148,11 +182,10 @@ static void add_demand(struct round *round, const struct hosted_job *job)
         .situation = &driven->situation,
         .state = &driven->state,
         .decision = &terms.alone,
+        .alone = driven_foresee(job->run),
         .now = allocation->now,
         .in_cluster = true,
     };
-    struct job_state state = driven->state;
-    policy_decide(terms.policy, terms.situation, &driven->facts, &state, terms.now, &terms.alone);
 
     struct demand demand;
     replay_wake_at(cluster, terms_open_demand(&terms, &demand));
@@ -185,7 +218,7 @@ static void set_room_fact(struct replay_cluster *cluster, struct driven *driven,
 {
     struct fact *fact = &driven->facts.of[id];
     if (policy_facts(policy) & FACT_BIT(id) && fact_number(fact) != (double)gpus)
-        replay_wake_at(cluster, cluster->world->now + SECOND);
+        replay_wake_at(cluster, cluster->world->now + REACTION_TIME);
     *fact = fact_known((double)gpus, 0);
 }
 

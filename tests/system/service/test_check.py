@@ -90,7 +90,7 @@ def test_the_demo_tells_its_story_without_a_file(agent):
     result = agent.cli("demo")
     steps = re.findall(r"(\d) -> (\d) [#.]+ +(\S+)", result.stdout)
     assert [f"{step[0]}>{step[1]} {step[2]}" for step in steps] == [
-        "4>6 cheap", "6>8 cheap", "8>2 too-dear", "2>4 restore", "4>3 reclaim", "3>4 restore",
+        "4>6 cheap", "6>8 cheap", "8>2 too-dear", "2>4 restore", "4>4 migrate",
         "4>2 idle", "2>4 restore"]
     assert "gputide doctor" in result.stdout and not result.stderr
     assert not list(agent.state_dir.iterdir())

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 EXAMPLE = Path(__file__).resolve().parents[3] / "conf/examples/synthetic.conf"
 
 
@@ -24,6 +26,15 @@ def test_a_baseline_that_did_less_says_so_beside_its_saving(agent):
     for form in ([], ["--csv"]):
         lines = agent.cli(*against, *form).stdout.splitlines()
         assert [line[:9] for line in lines if caveat in line] == ["spot-only"]
+
+
+def test_the_cluster_example_migrates_and_its_cost_adds_up(agent):
+    report = agent.json("replay", EXAMPLE.with_name("cluster.conf"), "--decisions", "--compare")
+    assert "migrate" in {decision["reason"] for decision in report["decisions"]}
+    assert report["evictions"] == 0 < report["baselines"]["spot-only"]["evictions"]
+    assert report["cost"] == pytest.approx(sum(
+        report[f"{part}_cost"] for part in ("spot", "on_demand", "restart", "move", "unused")))
+    assert "cluster" in report["not_compared"]["optimum"]
 
 
 def test_policies_come_from_the_configuration_and_faults_exit_with_2(agent):

@@ -239,6 +239,14 @@ TEST(replay_cluster, a_reclaim_that_nothing_answers_loses_the_unsaved_work)
     CHECK_NEAR(hit.jobs[0].work_hours, 4 * (180 - 2 - 2 - 20) / 60.0, 1e-9);
 }
 
+TEST(replay_cluster, a_save_that_is_cut_short_loses_the_unsaved_work)
+{
+    struct outcome cut = reclaim("boot_time = '1m'; placeholders = true;",
+                                 "stop_time = '5m'; grace = '30s';", "migrate", "");
+    CHECK_STR(cut.log, "61:00 a migrate 4>4; ");
+    CHECK_NEAR(cut.jobs[0].work_hours, 4 * (180 - 2 - 1.5 - 19) / 60, 1e-9);
+}
+
 TEST(replay_cluster, a_shrink_answers_a_notice_only_on_the_last_worker)
 {
     int answered = 0;
@@ -257,6 +265,24 @@ TEST(replay_cluster, without_a_node_it_goes_on_smaller_and_comes_back)
                                      "migrate", AT("02:00") "one,4\n");
     CHECK_STR(outcome.log, "61:20 a migrate 4>3; 121:00 a comeback 3>4; ");
     CHECK_INT(outcome.jobs[0].evictions, 0);
+}
+
+TEST(replay_cluster, a_budget_does_not_keep_a_job_from_the_node_that_was_bought_for_it)
+{
+    struct outcome outcome =
+        reclaim("boot_time = '1m'; placeholders = true; }; budget = { gpus = 4;",
+                "on_demand = false;", "migrate", AT("02:00") "one,4\n");
+    CHECK_STR(outcome.log, "61:20 a migrate 4>3; 121:00 a comeback 3>4; ");
+}
+
+TEST(replay_cluster, with_placeholders_growth_is_written_once_its_nodes_are_there)
+{
+    struct outcome outcome =
+        play(NULL, "duration = '1h'; cluster = { boot_time = '2m'; placeholders = true; };",
+             JOB("a", "policy = 'p'; instance_types = ['one'];"),
+             POLICY("p", "rules = ({ name = 'more'; scale = '3'; });"));
+    CHECK_STR(outcome.log, "9:00 a rule 1>3; ");
+    CHECK_INT(outcome.sizes[0], 3);
 }
 
 TEST(replay_cluster, a_restartable_job_waits_whole)
