@@ -60,16 +60,18 @@ static void take_back(struct job_nodes *nodes, const struct cluster *cluster, si
             }
 }
 
-bool job_nodes_follow(struct job_nodes *nodes, const struct worker_set *set, int released)
+bool job_nodes_follow(struct job_nodes *nodes, const struct worker_set *set, int released,
+                      bool all_placed)
 {
     if (!set->cluster)
         return false;
     size_t count = nodes->left.count;
     uint64_t digest = digest_of(set);
     take_back(nodes, set->cluster, (size_t)released);
-    if (digest != nodes->digest)
+    if (all_placed && digest != nodes->digest) {
         note_departures(nodes, set, (size_t)released);
-    nodes->digest = digest;
+        nodes->digest = digest;
+    }
     return nodes->left.count != count;
 }
 

@@ -22,8 +22,10 @@ struct freed {
     double nodes;
 };
 
-/* Keeps at most `released` places that were left. True if those have changed. */
-bool job_nodes_follow(struct job_nodes *nodes, const struct worker_set *set, int released);
+/* Keeps at most `released` places that were left. True if those have changed. Until
+ * `all_placed`, a place that is vacant may yet be taken again. */
+bool job_nodes_follow(struct job_nodes *nodes, const struct worker_set *set, int released,
+                      bool all_placed);
 /* True if the verdict on one of the nodes that were left has changed. */
 bool job_nodes_note_replaced(struct job_nodes *nodes, const struct cluster *cluster,
                              const struct bill *bill);

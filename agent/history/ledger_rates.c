@@ -1,5 +1,6 @@
 #include "agent/history/ledger_rates.h"
 
+#include "agent/core/change.h"
 #include "agent/history/dry_run.h"
 #include "agent/prices/prices.h"
 #include "agent/usage/usage.h"
@@ -132,14 +133,17 @@ bool ledger_rates_take(struct ledger_rates *rates, struct job *job,
     memset(of, 0, sizeof rates->of);
     struct holding holding = count_holding(rates, job);
     int size = situation_size(&evaluation->situation), initial = job->state.initial;
-    bool parked_by_owner =
-        job->workload->state == WORKLOAD_SUSPENDED || job->workload->state == WORKLOAD_FINISHED;
+    bool is_restarting = change_is_moving(job);
+    bool parked_by_owner = (job->workload->state == WORKLOAD_SUSPENDED && !is_restarting) ||
+                           job->workload->state == WORKLOAD_FINISHED;
 
     int forced_out = rates->forced_out;
     /* The watch may not show a change yet that the job's state has. */
     rates->forced_out = int_clamp(forced_out, 0, initial - int_min(size, job->state.size));
     int released = parked_by_owner ? 0 : int_max(initial - size - rates->forced_out, 0);
-    bool changed = job_nodes_follow(&rates->nodes, &job->workers, released);
+    bool all_placed = parked_by_owner || !job->state.rollout.since || holding.placed >= size;
+    bool changed =
+        !is_restarting && job_nodes_follow(&rates->nodes, &job->workers, released, all_placed);
     changed |= job_nodes_note_replaced(&rates->nodes, job->workers.cluster, bill);
 
     int fixed = fixed_workers(holding.placed, size, initial, released);

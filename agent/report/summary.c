@@ -127,7 +127,7 @@ static void explain_difference(struct summary *summary, const struct report_row 
                           summary_money(premium).text);
     if (by_size >= CENT)
         summary_add_cause(summary,
-                          "Resizing saved %s, of which %s left the bill with freed nodes. Resizes: "
+                          "Resizing saved %s, of which %s was on nodes that then went. Resizes: "
                           "%.0f, which lost %s minutes.",
                           summary_money(by_size).text, summary_money(sums[TALLY_FREED_SAVING]).text,
                           sums[TALLY_RESIZES], figure_text(total, FIGURE_MINUTES_LOST).text);

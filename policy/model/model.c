@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 #include "base/number.h"
+#include "policy/migration/restart_cost.h"
 #include "policy/plan/market.h"
-#include "policy/plan/plan.h"
 
 #include <string.h>
 
@@ -104,22 +104,37 @@ static void weigh(const struct model *model, const struct real_job *real, struct
     turn->hourly.same_work_saving = turn->hourly.saving + working * model->usual_price;
 }
 
-static void model_situation(const struct model *model, const struct real_job *real,
-                            struct situation *situation)
+/* The real job moves off its lost nodes too, so only a shrink for a notice makes a difference. */
+static void hide_losses(struct situation *situation)
+{
+    situation->broken_by = REASON_NONE;
+    situation->deadline = situation->lost_at = 0;
+    for (int i = 0; i < situation->group_count; i++) {
+        struct headcount *count = &situation->groups[i].count;
+        count->doomed = count->at_risk = count->flagged = count->flagged_staying = 0;
+        count->host_doomed = false;
+    }
+}
+
+static void model_situation(const struct model *model, const struct policy *policy,
+                            const struct real_job *real, struct situation *situation)
 {
     *situation = *real->situation;
     /* Only the real wish was ever cleared, and the room that the real job holds can be had. */
     situation->share.rationed = situation->floor_expired = false;
     situation->share.ceiling = int_max(situation->share.ceiling, situation_size(situation));
     /* The model has sizes, and no places to move between. */
-    situation->plan.moves = situation->plan.by_stop = false;
+    situation->plan.moves = situation->plan.by_stop = situation->restart.stopped = false;
+    if (policy->on_preemption != ON_PREEMPTION_SCALE_IN)
+        hide_losses(situation);
     if (situation->barred == REASON_IN_FLIGHT)
         situation->barred = REASON_NONE;
     for (int i = 0; i < situation->group_count; i++) {
         struct group_situation *group = &situation->groups[i];
         if (group->size == model->sizes[i])
             continue;
-        group->room = int_max(group->room + group->size - model->sizes[i], 0);
+        group->room = int_max(group->room + group->count.running - model->sizes[i], 0);
+        group->room_known |= group->room > 0;
         group->size = model->sizes[i];
         headcount_all_running(group, model->state.last_change);
         situation->new_workers_idle = situation->not_recovered = false;
@@ -133,6 +148,8 @@ static void model_facts(const struct model *model, const struct policy *policy,
     int size = model_size(model), real_size = situation_size(real->situation);
     turn->facts = *real->facts;
     policy_own_facts(&turn->situation, &model->state, now, &turn->facts);
+    of[FACT_PREEMPT_NOTICES] = real->facts->of[FACT_PREEMPT_NOTICES];
+    of[FACT_PREEMPT_RISK] = real->facts->of[FACT_PREEMPT_RISK];
     if (size != real_size) {
         of[FACT_JOB_COST].value -= turn->hourly.saving;
         if (turn->unpriced)
@@ -151,6 +168,8 @@ static void resize(struct model *model, const struct policy *policy, const struc
     bool by_rule = decision->trigger == REASON_RULE || decision->trigger == REASON_PLAN;
     memcpy(model->sizes, decision->sizes, sizeof model->sizes);
     job_state_changed(&model->state, policy, decision, now);
+    /* A restart that takes no time is no measure of one. */
+    model->state.migration.is_timed = false;
     text_copy(model->cause, sizeof model->cause,
               by_rule ? policy_rule(policy, (size_t)decision->rule)->name
                       : reason_name(decision->trigger));
@@ -159,7 +178,8 @@ static void resize(struct model *model, const struct policy *policy, const struc
     /* The real job lost a worker too if that was the cause, and restarted for it. */
     if (real->holdings->idle || decision->trigger == REASON_RECLAIM)
         return;
-    double lost = decision->target * plan_hours(policy->plan->restart_cost);
+    double lost = decision->target *
+                  plan_hours(restart_cost_expected(&model->state, policy, &turn->situation));
     turn->once.work = -lost * real->holdings->worker_gpus;
     turn->once.same_work_saving = turn->unpriced ? 0 : -lost * model->usual_price;
 }
@@ -178,14 +198,16 @@ void model_follow(struct model *model, const struct policy *policy, const struct
     weigh(model, real, turn);
     if (!policy)
         return;
-    model_situation(model, real, &turn->situation);
+    model_situation(model, policy, real, &turn->situation);
     model->state.floor.unsure = false;
     job_state_follow(&model->state, policy, &turn->situation, now);
     model_facts(model, policy, real, now, turn);
     policy_decide(policy, &turn->situation, &turn->facts, &model->state, now, &turn->decision);
     turn->state = model->state;
     turn->next_look = turn->decision.next_look;
-    turn->resized = turn->decision.action == ACTION_RESIZE;
+    turn->resized = turn->decision.action == ACTION_RESIZE &&
+                    memcmp(model->sizes, turn->decision.sizes,
+                           (size_t)model->group_count * sizeof *model->sizes) != 0;
     if (turn->resized)
         resize(model, policy, real, now, turn);
 }

@@ -6,7 +6,7 @@
 
 #define POLICY(most)                                                                               \
     "policies = ({ name = \"p\"; selector = \"team=ml\"; min = 2; max = " most ";"                 \
-    "plan = { restart_cost = \"6m\"; }; rules = ("                                                 \
+    "save_time = \"5m\"; rules = ("                                                                \
     "{ name = \"dear\"; when = \"price.ratio > 0.7\"; until = \"price.ratio < 0.6\";"              \
     "  scale = \"min\"; },"                                                                        \
     "{ name = \"idle\"; when = \"gpu.util < 20\"; for = \"30m\"; scale = \"min\"; },"              \
@@ -146,6 +146,24 @@ TEST(dry_run, a_node_that_others_keep_is_not_emptied)
     CHECK_FIGURE(total, "modelled_dry_run_node_saving", 0, 0);
     CHECK_FIGURE(total, "node_spend", 8 * 0.5 * 4, 0.02);
     CHECK_FIGURE(total, "node_others_spend", 2 * 0.5 * 4, 0.02);
+}
+
+TEST(dry_run, a_reclaim_that_the_real_job_gets_over_is_no_saving)
+{
+    RIG rig;
+    REQUIRE(rig_start(&rig, 4,
+                      "version = 2; policies = ({ name = 'p'; selector = 'team=ml';"
+                      "elastic = 'assumed'; min = 1; });"));
+    struct sim_job *job = sim_add_job(rig.sim, "bert", "team=ml", 4);
+    rig_play(&rig, HOUR);
+    sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 2 * MINUTE);
+    rig_play(&rig, 4 * MINUTE);
+    rig_add_nodes(&rig, 1, true);
+    rig_play(&rig, HOUR);
+    AUTO_JSON *total = total_of(&rig);
+    CHECK_INT(modelled_size(&rig), 4);
+    CHECK_FIGURE(total, "modelled_dry_run_saving", 0, 0);
+    CHECK_FIGURE(total, "modelled_dry_run_restarts", 0, 0);
 }
 
 TEST(dry_run, the_owner_s_size_replaces_the_modelled_one)
