@@ -179,8 +179,7 @@ static json_t *metadata_of(const struct job *job, const struct step_node *reserv
     json_t *annotations =
         json_pack("{ss ss so ss ss*}", RESERVATION_JOB, job->name, RESERVATION_UNTIL,
                   time_format(until).text, RESERVATION_PODS, json_sprintf("%d", reserved->pods),
-                  "cluster-autoscaler.kubernetes.io/safe-to-evict", keeps ? "false" : "true",
-                  "karpenter.sh/do-not-disrupt", keeps ? "true" : NULL);
+                  SAFE_TO_EVICT, keeps ? "false" : "true", DO_NOT_DISRUPT, keeps ? "true" : NULL);
     return json_pack("{s{ss ss ss} so s[o]}", "labels", RESERVED_FOR_LABEL, job->uid,
                      RESERVATION_LABEL, reservation_names[reserved->type],
                      "sidecar.istio.io/inject", "false", "annotations", annotations,

@@ -146,11 +146,17 @@ class TestKarpenter:
             cluster.create(lab.indexed_job("bert", 3, terminationGracePeriodSeconds=60))
             before = restarted(cluster, [], 3)
             claims = uids(cluster.list("NodeClaim"))
+            # Karpenter buys no node for a pod with this kind of affinity.
+            add_waiting_pods(cluster, affinity={"nodeAffinity": {
+                "requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [
+                    {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+                    for node in nodes_of(before)]}}})
             # One worker saves for longer than Karpenter needs to remove the others' nodes.
             cluster.kubelet.on_sigterm(before[2]["metadata"]["name"], after=45)
             agent.start(settings(cluster, 2))
             restarted(cluster, before, 2)
             assert uids(cluster.list("NodeClaim")) <= claims
+            assert len(waiting(cluster)) >= 2
 
 
 class TestVolcano:
