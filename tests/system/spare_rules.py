@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from lab.roles import rule_name
+from operators import karpenter
 
 STORY = "jobs/test_kinds.py::test_a_job_is_resized_and_never_harmed[{}]".format
 TRAP = "jobs/test_kind_traps.py::test_{}".format
@@ -79,6 +80,11 @@ VERB_NEEDED_BY = {
     f"pods={verb}":
         "jobs/test_reservations.py::test_three_pods_wait_and_the_job_keeps_four_nodes_of_four"
     for verb in ("create", "delete")}
+ADOPTION = "jobs/test_placeholders.py::test_a_restarted_agent_adopts_a_placeholder_and_protects"
+VERB_NEEDED_BY |= {"jobs.batch=create": ADOPTION, "pods=patch": ADOPTION}
+if karpenter.AVAILABLE:
+    VERB_NEEDED_BY["nodeclaims.karpenter.sh=list"] = (
+        "jobs/test_real_placeholders.py::test_protection_turns_a_drain_into_a_migration[drift]")
 
 
 def test_every_rule_of_the_fullest_role_is_tried(agent):

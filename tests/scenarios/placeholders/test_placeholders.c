@@ -1,3 +1,4 @@
+#include "agent/placeholders/state.h"
 #include "agent/preemption/preemption.h"
 #include "agent/sharing/budgets_state.h"
 #include "tests/scenarios/placeholders/scene.h"
@@ -295,6 +296,62 @@ TEST(placeholders, one_has_the_workers_shape_and_avoids_flagged_pools)
     CHECK_HAS(spec, "\"nvidia.com/gpu\":\"1\"");
     CHECK_STR(rig_play(rig, 5 * MINUTE), "more 4>5");
     CHECK(loss_scene_node(&scene, 4)->zone == other);
+}
+
+static json_t *manifest_for(const struct rig *rig, const json_t *selector,
+                            const struct pool *avoided)
+{
+    struct job *job = rig_job(rig, "bert");
+    struct evaluation evaluation;
+    job_observe(job, &evaluation, false);
+    evaluation.room_selector = selector;
+    evaluation.room_avoids = avoided;
+    return manifest_pod(placeholder_settings_of(job->agent->config), job, 0, &evaluation);
+}
+
+static bool admits(const json_t *manifest, const struct rig *rig, const struct sim_node *node)
+{
+    const struct pod_shape *shape = pod_shape_from_pod(manifest, NULL);
+    bool fits =
+        !placement_obstacle(shape, &cluster_node(rig->host.agent->cluster, node->name)->shape);
+    pod_shape_release(shape);
+    return fits;
+}
+
+TEST(placeholders, a_request_can_narrow_where_they_land)
+{
+    OPEN(PLACEHOLDERS, "");
+    const struct sim_node *on_demand = sim_add_node(sim, rig->zone, false);
+    const struct sim_node *elsewhere = sim_add_node(sim, sim_add_zone(sim, "us-west-2b", SIM_ON_DEMAND / 2), true);
+    rig_play(rig, SECOND);
+    AUTO_JSON *selector = json_pack("{ss}", "eks.amazonaws.com/capacityType", "ON_DEMAND");
+    AUTO_JSON *selecting = manifest_for(rig, selector, NULL);
+    CHECK(admits(selecting, rig, on_demand) && !admits(selecting, rig, sim->nodes));
+    AUTO_JSON *avoiding =
+        manifest_for(rig, NULL, &cluster_node(rig->host.agent->cluster, "node-1")->shape.pool);
+    CHECK(admits(avoiding, rig, elsewhere) && !admits(avoiding, rig, sim->nodes));
+    CHECK(!json_equal(json_at(selecting, "metadata"), json_at(avoiding, "metadata")));
+}
+
+TEST(placeholders, workers_with_claims_get_them_only_in_their_own_namespace)
+{
+    for (int is_own = 0; is_own < 2; is_own++) {
+        RIG rig;
+        rig_open(&rig, 0);
+        sim_use_dra(rig.sim);
+        rig_add_nodes(&rig, 1, true);
+        sim_create_job(rig.sim, &(struct sim_job_spec){
+                                    .name = "bert", .label = "team=ml", .size = 1, .claims = true});
+        AUTO_FREE char *config =
+            xasprintf("mode = 'enforce'; placeholders = { namespace = '%s'; }; "
+                      "policies = ({ name = 'ml'; selector = 'team=ml'; " GROWS_TO(2) " });",
+                      is_own ? SIM_NAMESPACE : "gputide");
+        REQUIRE(host_start(&rig.host, config));
+        CHECK_STR(rig_play(&rig, 12 * MINUTE), is_own ? "" : "more 1>2");
+        AUTO_JSON *manifest = manifest_for(&rig, NULL, NULL);
+        CHECK_INT((int)json_array_size(json_at(manifest, "spec.resourceClaims")), 1);
+        CHECK_INT(placeholders_figures(rig.host.agent).waiting, is_own);
+    }
 }
 
 #define PROTECTS MIGRATES "protect_workers = true;"

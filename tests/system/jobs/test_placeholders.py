@@ -59,12 +59,12 @@ def test_growth_gets_its_node_first_and_a_crash_leaves_nothing(cluster, agent):
     assert resizes(agent, "bert") == [(2, 3)] and not uids(cluster, home)
 
 
-def test_a_restarted_agent_adopts_a_placeholder_and_renews_protection(cluster, agent):
+def test_a_restarted_agent_adopts_a_placeholder_and_protects(cluster, agent):
     home = add_home(cluster)
     cluster.add_nodes(2)
     launch(cluster, lab.indexed_job("bert", 2), 2)
-    config = settings(cluster, policy={**GROWS, "on_preemption": "migrate", "protect_workers": True},
-                      placeholders={"namespace": home})
+    policy = {**GROWS, "on_preemption": "migrate", "protect_workers": True}
+    config = settings(cluster, policy=policy, placeholders={"namespace": home})
     agent.start(config)
     pod, = lab.wait_for(lambda: cluster.list("Pod", namespace=home), "a placeholder")
     lab.wait_for(lambda: all("karpenter.sh/do-not-disrupt" in worker["metadata"]["annotations"]

@@ -22,10 +22,12 @@ def leave_out(role: Object, name: str) -> None:
     whole, _, verb = name.partition("=")
     for rule in [rule for rule in role.get("rules", []) if rule_name(rule) == whole]:
         if verb:
-            rule["verbs"].remove(verb)
+            rule["verbs"] = [each for each in rule["verbs"] if each != verb]
         else:
             role["rules"].remove(rule)
         print(f"left out the rule for {name}")
+    if "rules" in role:
+        role["rules"] = [rule for rule in role["rules"] if rule["verbs"]]
 
 
 def is_allowed(kube: Kube, user: str, namespace: str, rule: Object, verb: str) -> bool:
