@@ -91,13 +91,17 @@ def stalls(results):
 
 def targets(results):
     ours = [r for r in results if r["way"] == "migrate"]
+    measures = list(map(measure, ours))
     pairs = against(work_lost(results), RIVALS)
     rows = [
         ("Jobs that fail, loop or end early", sum(not survived(r) for r in ours) if ours else None,
          0, ""),
         ("Restarts for a loss, when a node comes in time; the most",
          max((measure(r).restarts for r in ours if r["arrival"] != "after"), default=None), 1, ""),
-        ("Steps done again; the most", max((measure(r).redone for r in ours), default=None), 1, 0),
+        ("Steps done again for a loss; the most", max((m.redone for m in measures), default=None),
+         1, 0),
+        ("The same for each restart",
+         max((m.redone / m.restarts for m in measures if m.restarts), default=None), 1, 0),
         (f"Work lost over {len(pairs)} cells, against the best rival in each", overall(pairs),
          0.7, 0.5),
         ("The same in the worst cell", max((a / b for a, b in pairs), default=None), 1.1, 1.0),
