@@ -130,7 +130,7 @@ struct situation {
     msec save_time;         /* as measured; 0 if it has not been */
     enum reason broken_by;  /* RECLAIM or NODE_REMOVAL, if that has stopped a worker; else NONE */
     bool came_back_to_doom; /* its last move put the doomed workers where they are */
-    bool doom_is_open; /* the node of a doomed worker would take a new one */
+    bool doom_is_open;      /* the node of a doomed worker would take a new one */
     bool regroups;          /* it trains on with fewer workers than its size */
     msec risk_lasts, risk_until; /* only if it has to leave a flagged pool */
     bool sheds_lost;

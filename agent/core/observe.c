@@ -165,7 +165,8 @@ static void describe_way(const struct job *job, const struct evaluation *evaluat
 {
     const struct decision *decision = &evaluation->decision;
     const struct situation *situation = &evaluation->situation;
-    if (decision->action != ACTION_RESIZE || (decision->migration.cue && decision_answers_notice(decision)) ||
+    if (decision->action != ACTION_RESIZE ||
+        (decision->migration.cue && decision_answers_notice(decision)) ||
         decision->trigger == REASON_RISK_MIGRATE)
         return;
     if (decision->by_restart) {
@@ -193,7 +194,8 @@ static void add_why_lighter(const struct job *job, const struct evaluation *eval
 char *job_describe_migration(const struct job *job, const struct evaluation *evaluation)
 {
     struct buf out = BUF(8 * KIB);
-    migration_describe_plan(job->policy, &evaluation->situation, &job->state, &evaluation->decision, &out);
+    migration_describe_plan(job->policy, &evaluation->situation, &job->state, &evaluation->decision,
+                            &out);
     add_why_lighter(job, evaluation, &out);
     return buf_take(&out);
 }

@@ -301,8 +301,8 @@ static void decided(void *self, struct job *job, const struct evaluation *evalua
 
 static bool is_forced(enum reason reason)
 {
-    return reason == REASON_RECLAIM || reason == REASON_MIGRATE || reason == REASON_PENDING_TIMEOUT ||
-           reason == REASON_WORKER_LOST;
+    return reason == REASON_RECLAIM || reason == REASON_MIGRATE ||
+           reason == REASON_PENDING_TIMEOUT || reason == REASON_WORKER_LOST;
 }
 
 static void logged(void *self, const struct log_entry *entry)

@@ -57,9 +57,11 @@ static void name_differences(const struct replay_total *policy, const struct rep
                    text_plural(missed));
     if (policy->missed_deadlines)
         buf_printf(out, " to the policy's %d", policy->missed_deadlines);
-    if (!*buf_text(out) && !baseline->deadlines && replay_cost(&baseline->sum) < replay_cost(&policy->sum) &&
+    if (!*buf_text(out) && !baseline->deadlines &&
+        replay_cost(&baseline->sum) < replay_cost(&policy->sum) &&
         baseline->mean_completion > much_longer * policy->mean_completion)
-        buf_printf(out, "took %.1f times as long to finish a job", baseline->mean_completion / policy->mean_completion);
+        buf_printf(out, "took %.1f times as long to finish a job",
+                   baseline->mean_completion / policy->mean_completion);
 }
 
 struct replay_saving replay_saving_of(const struct replay_total *policy,

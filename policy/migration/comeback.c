@@ -63,8 +63,9 @@ static int find_blocker(const struct decision_context *context, const struct dec
     int end = decision->rule < 0 ? (int)context->policy->rules.count : decision->rule;
     for (int i = 0; i < end; i++) {
         const struct rule *rule = policy_rule(context->policy, (size_t)i);
-        bool is_open = decision->rule_status[i] == RULE_COUNTING ||
-                       (decision->rule_status[i] == RULE_UNKNOWN && !lacks_only_usage(context, rule));
+        bool is_open =
+            decision->rule_status[i] == RULE_COUNTING ||
+            (decision->rule_status[i] == RULE_UNKNOWN && !lacks_only_usage(context, rule));
         if (!is_open || rule->scale->kind == SCALE_HOLD)
             continue;
         int asked = rule_asks(rule, context->situation, &context->bounds, context->state->initial);
@@ -92,7 +93,8 @@ enum reason comeback_propose(const struct decision_context *context, struct deci
     enum reason reason = goal > context->size ? propose(context, goal, decision) : decision->limit;
     decision->blocker = reason ? -1 : find_blocker(context, decision, goal);
     if (decision->blocker >= 0)
-        return decision->rule_status[decision->blocker] == RULE_UNKNOWN ? REASON_FACT_UNKNOWN : REASON_RULE_COUNTING;
+        return decision->rule_status[decision->blocker] == RULE_UNKNOWN ? REASON_FACT_UNKNOWN
+                                                                        : REASON_RULE_COUNTING;
     if (!reason)
         decision->wish = decision->target;
     return reason;

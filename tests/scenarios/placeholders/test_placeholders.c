@@ -322,7 +322,8 @@ TEST(placeholders, a_request_can_narrow_where_they_land)
 {
     OPEN(PLACEHOLDERS, "");
     const struct sim_node *on_demand = sim_add_node(sim, rig->zone, false);
-    const struct sim_node *elsewhere = sim_add_node(sim, sim_add_zone(sim, "us-west-2b", SIM_ON_DEMAND / 2), true);
+    const struct sim_node *elsewhere =
+        sim_add_node(sim, sim_add_zone(sim, "us-west-2b", SIM_ON_DEMAND / 2), true);
     rig_play(rig, SECOND);
     AUTO_JSON *selector = json_pack("{ss}", "eks.amazonaws.com/capacityType", "ON_DEMAND");
     AUTO_JSON *selecting = manifest_for(rig, selector, NULL);

@@ -1,4 +1,5 @@
-/* A job that migrates is off a doomed node in time, is never left stopped, and gets its size back. */
+/* A job that migrates is off a doomed node in time, is never left stopped, and gets its size back.
+ */
 #include "base/number.h"
 #include "tests/scenarios/world/state.h"
 
@@ -65,7 +66,8 @@ bool migrations_judge_write(struct world *world, struct ward *ward, int from)
     if (!ward->stopped_at)
         return false;
     ward->stopped_at = 0;
-    if (job->suspended || job->size > int_max(ward->max, had) || job->size < int_min(ward->min, had))
+    if (job->suspended || job->size > int_max(ward->max, had) ||
+        job->size < int_min(ward->min, had))
         world_violate(world, "%s was started at %d, outside %d to %d", job->name, job->size,
                       ward->min, ward->max);
     if (job->size > had)
@@ -104,8 +106,8 @@ static void judge_comeback(struct world *world, struct ward *ward)
     if (!world->migrates || ward->dear.holds || ward->idle.holds || ward->owed > ward->max ||
         ward->dear.last > ward->last_write - HOUR || ward->idle.last > ward->last_write - HOUR)
         ward->owed = 0;
-    bool is_due = ward->owed > ward->job->size && is_undisturbed(world, 1) &&
-                  could_come_back(world, ward);
+    bool is_due =
+        ward->owed > ward->job->size && is_undisturbed(world, 1) && could_come_back(world, ward);
     ward->owed_since = is_due ? time_earliest(ward->owed_since, world_now(world)) : 0;
     if (is_due && world_now(world) - ward->owed_since > LONGEST_COMEBACK &&
         is_undisturbed(world, LONGEST_COMEBACK))

@@ -8,7 +8,8 @@ TEST(world, keeps_the_invariants_and_replays_exactly)
     struct world_report again = world_run(1, 18 * HOUR, test_scratch_path("world"), NULL);
     CHECK_STR(first.violation, "");
     for (int i = 0; i < WORLD_COUNTS; i++)
-        if (!first.counts[i] && i != WORLD_EVICTIONS && i != WORLD_COMEBACKS && i != WORLD_CLOCK_STEPS)
+        if (!first.counts[i] && i != WORLD_EVICTIONS && i != WORLD_COMEBACKS &&
+            i != WORLD_CLOCK_STEPS)
             CHECK_STR(world_count_names[i], "something that happened");
     CHECK(first.digest == again.digest);
 }

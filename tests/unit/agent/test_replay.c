@@ -137,9 +137,12 @@ TEST(replay, idle_time_is_no_useful_work_so_an_idle_rule_saves)
 
 TEST(replay, a_baseline_that_is_cheaper_for_waiting_says_so)
 {
-    AUTO_SCENARIO *scenario = load(PRICES, CAPACITY "2026-01-01T00:00:00Z,z,gpu,0\n2026-01-01T02:00:00Z,z,gpu,1\n", "", "work = '55m';", "");
+    AUTO_SCENARIO *scenario =
+        load(PRICES, CAPACITY "2026-01-01T00:00:00Z,z,gpu,0\n2026-01-01T02:00:00Z,z,gpu,1\n", "",
+             "work = '55m';", "");
     REQUIRE(CHECK_STR(faults_text, ""));
-    CHECK_STR(saving_against(scenario, FIXED_ON_SPOT).caveat, "took 3.0 times as long to finish a job");
+    CHECK_STR(saving_against(scenario, FIXED_ON_SPOT).caveat,
+              "took 3.0 times as long to finish a job");
 }
 
 TEST(replay, an_unknown_price_makes_the_saving_unknown)
