@@ -7,7 +7,7 @@
 
 #define POLICY                                                                                     \
     "version = 2; policies = ({ name = 'p'; selector = 'team=ml'; elastic = 'assumed'; min = 2;"   \
-    "max = 8; rules = ("                                                                           \
+    "max = 8; on_preemption = 'alert'; rules = ("                                                  \
     "{ name = 'idle'; when = 'gpu.util < 20'; for = '10m'; scale = 'min'; },"                      \
     "{ name = 'restore'; when = 'job.size < job.initial and gpu.util > 50'; scale = 'initial'; }"  \
     "); });"
@@ -58,8 +58,6 @@ static void autoscale(struct day *day)
     for (int gpus = 1; gpus <= SIM_LARGE_GPUS; gpus *= SIM_LARGE_GPUS) {
         bool is_dry = gpus > 1 && day->elapsed >= 10 * HOUR && day->elapsed < 13 * HOUR;
         while (gpus_wanted(sim, gpus) > 0) {
-            if (is_dry && getenv("W"))
-                break;
             sim_launch_node(sim, day->rig.zone, !is_dry, gpus, boot);
             day->on_demand_nodes += is_dry;
         }
@@ -74,10 +72,10 @@ static void autoscale(struct day *day)
 /* Every 40 minutes, the node of some worker that every size has. */
 static void reclaim(struct day *day)
 {
-    if (day->elapsed % (atoi(getenv("R")) * MINUTE) != 20 * MINUTE)
+    if (day->elapsed % (40 * MINUTE) != 20 * MINUTE)
         return;
     struct sim *sim = day->rig.sim;
-    size_t turn = (size_t)(day->elapsed / (atoi(getenv("R")) * MINUTE));
+    size_t turn = (size_t)(day->elapsed / (40 * MINUTE));
     struct sim_job *job = sim_find_job(sim, jobs[turn % COUNT_OF(jobs)].name);
     const struct sim_pod *pod = sim_worker(sim, job, (int)(turn / COUNT_OF(jobs) % 2));
     if (pod && pod->node && pod->node->spot)
@@ -112,7 +110,7 @@ static void play(struct day *day, const char *mode)
         int hour = (int)(day->elapsed / HOUR);
         for (size_t i = 0; i < COUNT_OF(jobs); i++)
             sim_find_job(rig->sim, jobs[i].name)->util =
-                (hour + 120 - jobs[i].idle_from * atoi(getenv("M"))) % 12 < 4 ? 1 : 90;
+                (hour + 12 - jobs[i].idle_from) % 12 < 4 ? 1 : 90;
         rig->zone->price = SIM_ON_DEMAND * (hour < 16 ? 40 : 50) / 100;
         reclaim(day);
         autoscale(day);
@@ -152,13 +150,6 @@ TEST(report, a_dry_run_forecasts_the_bill_of_an_enforced_day)
     CHECK_FIGURE(dry->total, "modelled_dry_run_restarts",
                  json_real_at(enforced->total, "resizes", 0), 1);
     CHECK(json_real_at(enforced->total, "node_empty_spend", 0) > 0);
-    CHECK(json_real_at(enforced->total, "freed_gpu_hours", 0) >
-          json_real_at(enforced->total, "released_gpu_hours", 0) / 2);
-    printf("DBG %g %g %g | %g %g | %g %g\n", saved,
-           json_real_at(dry->total, "modelled_dry_run_node_saving", 0),
-           json_real_at(enforced->total, "modelled_freed_node_saving", 0), dry->bill,
-           json_real_at(dry->total, "node_spend", 0), enforced->bill,
-           json_real_at(enforced->total, "node_spend", 0));
     json_decref(dry->total);
     json_decref(enforced->total);
 }

@@ -2,6 +2,7 @@
 #include "agent/core/log_entry.h"
 #include "agent/report/formats.h"
 #include "agent/report/load.h"
+#include "providers/kube/objects.h"
 #include "tests/scenarios/report/reading.h"
 #include "tests/unit/test.h"
 
@@ -323,10 +324,9 @@ TEST(report, a_placeholder_s_node_is_billed_apart)
     run_to(&scene, 1.1);
     sim_server_put(&scene.rig.sim->server, "pods",
                    json_pack("{s{ss ss s{ss}} s{ss s[{s{s{ss}}}]} s{ss}}", "metadata", "name",
-                             "ahead", "namespace", SIM_NAMESPACE, "labels",
-                             "gputide/placeholder-for", "bert", "spec", "nodeName", node->name,
-                             "containers", "resources", "limits", "nvidia.com/gpu", "1", "status",
-                             "phase", "Running"));
+                             "ahead", "namespace", SIM_NAMESPACE, "labels", PLACEHOLDER_LABEL,
+                             "bert", "spec", "nodeName", node->name, "containers", "resources",
+                             "limits", "nvidia.com/gpu", "1", "status", "phase", "Running"));
     run_to(&scene, 2);
     only_row(&scene);
     const json_t *total = json_array_get(json_at(scene.report, "totals"), 0);
