@@ -1,4 +1,4 @@
-"""Kubeflow Trainer over JobSet: a TrainJob, the real controllers, and what admits the stand-in's."""
+"""Kubeflow Trainer over JobSet: a TrainJob, the real controllers, and a stand-in's admission."""
 
 import json
 from typing import TYPE_CHECKING
