@@ -12,10 +12,10 @@ TEST(day, ends_at_the_first_size_without_flapping)
     sim_add_node(rig.sim, rig.zone, true);
     CHECK_STR(rig_play(&rig, HOUR), "");
     sim_reclaim(rig.sim, sim_worker(rig.sim, job, 7)->node, 2 * MINUTE);
-    CHECK_STR(rig_play(&rig, 21 * SECOND), "reclaim 8>7");
-    CHECK_STR(rig_play(&rig, 4 * MINUTE), "");
+    CHECK_STR(rig_play(&rig, 21 * SECOND), "");
+    CHECK_STR(rig_play(&rig, 4 * MINUTE), "migrate 8>7");
     sim_add_node(rig.sim, rig.zone, true);
-    CHECK_STR(rig_play(&rig, 4 * HOUR), "restore 7>8");
+    CHECK_STR(rig_play(&rig, 4 * HOUR), "comeback 7>8");
 
     rig.zone->price = SIM_ON_DEMAND * 9 / 10;
     CHECK_STR(rig_play(&rig, HOUR), "too-dear 8>2");
@@ -74,7 +74,7 @@ TEST(day, a_slow_clock_hides_no_notice)
     CHECK_STR(rig_play(&rig, 10 * MINUTE), "");
     loop_step_simulated_clock(rig.loop, -HOUR);
     sim_reclaim(rig.sim, sim_worker(rig.sim, job, 3)->node, 2 * MINUTE);
-    CHECK_STR(rig_play(&rig, 21 * SECOND), "reclaim 4>3");
+    CHECK_STR(rig_play(&rig, 2 * MINUTE), "migrate 4>3");
 }
 
 TEST(day, a_dry_run_writes_nothing)
