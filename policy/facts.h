@@ -25,6 +25,8 @@ enum fact_id {
     FACT_JOB_AGE, /* in seconds */
     FACT_JOB_COST,
     FACT_JOB_RATE,
+    FACT_JOB_DONE,         /* from 0 to 1 */
+    FACT_JOB_ETA,          /* in seconds */
     FACT_JOB_RESTART_COST, /* in seconds */
     FACT_TIME_HOUR,
     FACT_TIME_WEEKDAY,
@@ -34,7 +36,8 @@ enum fact_id {
 #define FACT_BIT(id) (1U << (id))
 /* The readings that start afresh after a warm-up, and that a job without workers lacks. */
 #define FACTS_OF_WORKERS                                                                           \
-    (FACT_BIT(FACT_GPU_UTIL) | FACT_BIT(FACT_GPU_MEMORY) | FACT_BIT(FACT_JOB_RATE))
+    (FACT_BIT(FACT_GPU_UTIL) | FACT_BIT(FACT_GPU_MEMORY) | FACT_BIT(FACT_JOB_RATE) |               \
+     FACT_BIT(FACT_JOB_ETA))
 
 enum {
     MOST_METRICS = 32

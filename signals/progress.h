@@ -4,6 +4,7 @@
 #include "base/setting.h"
 #include "policy/job_state.h"
 #include "providers/metrics/promql.h"
+#include "signals/work_reading.h"
 
 /* The top-level group `progress`. */
 struct progress_settings {

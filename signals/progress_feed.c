@@ -78,6 +78,30 @@ static void refuse_answer(const struct asking *asking, const char *why)
     store_answer(asking, xstrdup(why));
 }
 
+static void take_progress(const struct asking *asking)
+{
+    const struct progress_feed *feed = asking->feed;
+    struct subject *subject = asking->subject;
+    struct progress_mark before = subject->progress.latest;
+    progress_add(&subject->progress, feed->plan.progress, asking->sent,
+                 asking->series ? &asking->value : NULL, stale_after(feed));
+    if (!asking->series)
+        return;
+    msec span = asking->sent - before.time;
+    struct work_reading reading = {
+        .time = asking->sent,
+        .done = asking->value,
+        .follows = before.time && span < stale_after(feed),
+    };
+    if (feed->plan.progress->rate) {
+        subject->summed += reading.follows ? asking->value * (double)span / SECOND : 0;
+        reading.done = subject->summed;
+    } else if (asking->value < before.value) {
+        reading.follows = false;
+    }
+    feed->listener.progressed(subject->owner, &reading);
+}
+
 static void judge_answer(const struct asking *asking)
 {
     const struct progress_feed *feed = asking->feed;
@@ -94,8 +118,7 @@ static void judge_answer(const struct asking *asking)
         AUTO_FREE char *item = item_name(asking);
         source_forgive(feed->poller.source, item);
         if (is_progress)
-            progress_add(&asking->subject->progress, feed->plan.progress, asking->sent,
-                         asking->series ? &asking->value : NULL, stale_after(feed));
+            take_progress(asking);
         store_answer(asking, asking->series ? NULL : xstrdup("the query finds no series"));
     }
 }

@@ -36,6 +36,7 @@ struct subject {
     VEC(struct answer) answers; /* by query number */
     struct answer progress_answer;
     struct progress progress;
+    double summed; /* the work that the answers to `rate` add up to */
     struct subject *prev, *next;
 };
 
@@ -59,6 +60,7 @@ struct asking {
 struct progress_feed {
     struct progress_feed_listener {
         void (*answered)(void *owner);
+        void (*progressed)(void *owner, const struct work_reading *reading);
         /* Whether the jobs are known. The first round waits for that. */
         bool (*is_ready)(void *context);
         void *context;

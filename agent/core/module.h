@@ -30,6 +30,7 @@ struct needs;
 struct pool;
 struct source;
 struct steps;
+struct work_reading;
 
 #define MODULES(X)                                                                                 \
     X(KUBE, kube_module)                                                                           \
@@ -117,6 +118,8 @@ struct module {
                     struct steps *steps);
     /* What the executor does with a decision that has an action: see change.h. */
     void (*acted)(void *self, struct job *job, const struct change_report *report);
+    /* A reading of the job's work, from any source: see signals/work_reading.h. */
+    void (*progressed)(void *self, struct job *job, const struct work_reading *reading);
     /* The job is no longer managed. `deleted`: it is gone for good, not merely out of sight. */
     void (*forget)(void *self, struct job *job, bool deleted);
     /* A source has reported a failure. */

@@ -31,10 +31,12 @@ struct job_progress usage_progress(const struct job *job, msec warm_at)
     const struct progress_settings *settings = usage->queries.plan.progress;
     struct fact answer = progress_answer(usage, job, 0);
     if (!answer.known)
-        return (struct job_progress){answer, answer};
+        return (struct job_progress){.rate = answer, .work = answer, .done = answer, .eta = answer};
     return (struct job_progress){
         .rate = progress_rate(&usage_of(job)->subject.progress, settings, warm_at),
         .work = settings->counter ? answer : fact_unknown("`progress` has no `counter`"),
+        .done = fact_unknown("a query gives no total"),
+        .eta = fact_unknown("a query gives no total"),
     };
 }
 
@@ -157,9 +159,11 @@ void usage_observe_queries(const struct usage *usage, const struct job *job,
         observe_metrics(usage, job, evaluation);
     if (usage->queries.plan.progress)
         observe_progress(usage, job, evaluation);
-    struct fact rate = usage_progress(job, evaluation->warm_at).rate;
-    evaluation->facts.of[FACT_JOB_RATE] = rate;
-    expire_with(usage, evaluation, rate);
+    struct job_progress progress = usage_progress(job, evaluation->warm_at);
+    evaluation->facts.of[FACT_JOB_RATE] = progress.rate;
+    evaluation->facts.of[FACT_JOB_DONE] = progress.done;
+    evaluation->facts.of[FACT_JOB_ETA] = progress.eta;
+    expire_with(usage, evaluation, progress.rate);
 }
 
 static void raise_about(struct job *job, enum reason reason, enum severity severity,

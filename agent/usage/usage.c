@@ -12,6 +12,12 @@ static void touch_one(void *job)
     job_touch(job);
 }
 
+static void tell_modules(void *owner, const struct work_reading *reading)
+{
+    struct job *job = owner;
+    JOB_MODULES_CALL(job, progressed, job, reading);
+}
+
 static msec working_since(void *context)
 {
     const struct agent *agent = ((struct usage *)context)->agent;
@@ -54,7 +60,8 @@ static bool start(void *self, struct agent *agent, struct error *error)
     struct usage *usage = self;
     usage->agent = agent;
     usage->gpus.listener = (struct gpu_feed_listener){touch_all, working_since, usage};
-    usage->queries.listener = (struct progress_feed_listener){touch_one, are_jobs_known, usage};
+    usage->queries.listener =
+        (struct progress_feed_listener){touch_one, tell_modules, are_jobs_known, usage};
     start_feeds(usage);
     return true;
 }
@@ -174,7 +181,8 @@ static void observe(void *self, const struct job *job, struct evaluation *evalua
         const char *why = "the job has not been evaluated yet";
         gpu_feed_readings(&usage->gpus, &why);
         facts[FACT_GPU_UTIL] = facts[FACT_GPU_MEMORY] = fact_unknown(why);
-        facts[FACT_JOB_RATE] = usage_progress(job, 0).rate;
+        facts[FACT_JOB_RATE] = facts[FACT_JOB_DONE] = facts[FACT_JOB_ETA] =
+            usage_progress(job, 0).rate;
         return;
     }
     facts[FACT_GPU_UTIL] = state->gpus.util;

@@ -10,6 +10,7 @@
 
 #include "policy/facts.h"
 #include "providers/metrics/provider.h"
+#include "signals/work_reading.h"
 
 struct agent;
 struct evaluation;
@@ -35,7 +36,11 @@ enum activity usage_activity(const struct job *job, const struct evaluation *eva
 struct job_progress {
     struct fact rate; /* job.rate: progress per second at the present size, after the warm-up */
     struct fact work; /* the job's own counter, in the same unit; it falls back after a restart */
+    struct fact done; /* job.done */
+    struct fact eta;  /* job.eta */
+    double total;     /* in the unit of `work`; 0 if it is not known */
+    enum work_unit unit;
 };
 
-/* Both are unknown unless the configuration has a `progress` group. */
+/* All are unknown unless the configuration has a `progress` group. */
 struct job_progress usage_progress(const struct job *job, msec warm_at);

@@ -155,9 +155,10 @@ static void model_facts(const struct model *model, const struct policy *policy,
         if (turn->unpriced)
             of[FACT_JOB_COST] = fact_unknown("a worker has no price");
         of[FACT_JOB_RATE].value *= (double)size / int_max(real_size, 1);
+        of[FACT_JOB_ETA].value *= (double)real_size / int_max(size, 1);
     }
     if (!size || now < job_state_warm_at(&model->state, policy, &turn->situation))
-        of[FACT_GPU_UTIL] = of[FACT_GPU_MEMORY] = of[FACT_JOB_RATE] =
+        of[FACT_GPU_UTIL] = of[FACT_GPU_MEMORY] = of[FACT_JOB_RATE] = of[FACT_JOB_ETA] =
             fact_unknown("the job is warming up");
 }
 
