@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/io/loop.h"
 #include "policy/decide.h"
+#include "policy/profile/profile.h"
 #include "signals/worker_set.h"
 
 /* Enough of a decision to tell whether the next one is news. */
@@ -78,6 +79,7 @@ struct evaluation {
     struct facts facts;
     msec expiry; /* of an annotation or a grace period; 0 if none expires */
     struct decision decision;
+    struct profile_view profile;
     /* From the planner, for the steps. */
     const json_t *node_selector; /* the changes that lead to where it advises; may be NULL */
     /* Optional: where the room that it asks for has to be, beyond what its template says. */

@@ -172,7 +172,7 @@ static void remark_in_full(const struct job *job, const struct planned_job *plan
                   time_format(planned->goal.deadline).text);
     module_remark(row, "restart", "%s (%s)",
                   duration_format(plan_pace_restart(&planned->progress.pace)).text,
-                  planned->progress.pace.restarts ? "learnt" : "plan.restart_cost");
+                  planned->progress.pace.profile.restart.count ? "learnt" : "plan.restart_cost");
 }
 
 void planning_describe_job(void *self, struct job *job, bool in_full, json_t *row)

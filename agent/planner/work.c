@@ -57,7 +57,7 @@ static void end_start(struct planned_job *planned, msec stall)
 {
     planned->progress.working = true;
     if (planned->timed)
-        plan_pace_note_restart(&planned->progress.pace, time_earliest(stall, DAY));
+        profile_add_time(&planned->progress.pace.profile.restart, time_earliest(stall, DAY));
     planned->timed = false;
 }
 
@@ -85,7 +85,7 @@ static void count_by_time(struct planned_job *planned, const struct evaluation *
 {
     struct progress_record *progress = &planned->progress;
     bool was_watched = planned->running >= 0, was_working = progress->working;
-    plan_pace_note_rate(&progress->pace, 1, 1, HOUR);
+    profile_add_rate(&progress->pace.profile, "", 1, 1, HOUR);
     /* A worker that has gone since the last look may have gone at any time. */
     if (was_watched)
         credit_time(planned, evaluation, int_min(planned->running, count->running),
@@ -117,7 +117,7 @@ static void count_by_counter(const struct job *job, struct planned_job *planned,
     struct job_progress seen = usage_progress(job, evaluation->warm_at);
     msec span = planned->running < 0 ? 1 : evaluation->now - progress->counted;
     if (seen.rate.known && count->running)
-        plan_pace_note_rate(&progress->pace, count->running, seen.rate.value * 3600, span);
+        profile_add_rate(&progress->pace.profile, "", count->running, seen.rate.value * 3600, span);
     if (seen.work.known)
         progress->done = fmax(seen.work.value, 0);
     else if (seen.rate.known && planned->running > 0 && count->running)
@@ -143,7 +143,7 @@ void work_count(const struct job *job, struct planned_job *planned,
     take_back_unseen(planned, clock);
     if (progress->by_counter != planned->goal.by_counter)
         *progress = (struct progress_record){.by_counter = planned->goal.by_counter};
-    progress->pace.scaling = job->policy->plan->scaling;
+    progress->pace.profile.scaling = job->policy->plan->scaling;
     progress->pace.restart_prior = job->policy->plan->restart_cost;
     progress->pace.assumed = !progress->by_counter;
 
@@ -200,9 +200,9 @@ static const struct field place_fields[] = {
 };
 
 static const struct field rate_fields[] = {
-    {"size", FIELD(struct pace_point, size, INT), .most = MOST_WORKERS},
-    {"rate", FIELD(struct pace_point, rate, REAL)},
-    {"hours", FIELD(struct pace_point, hours, REAL), .most = 100, .capped = true},
+    {"size", FIELD(struct profile_point, size, INT), .most = MOST_WORKERS},
+    {"rate", FIELD(struct profile_point, rate, REAL)},
+    {"hours", FIELD(struct profile_point, hours, REAL), .most = 100, .capped = true},
     {0},
 };
 
@@ -216,9 +216,11 @@ static const struct field fields[] = {
     {"working", PLANNED(progress.working, BOOL)},
     {"region", PLANNED(progress.region, TEXT)},
     {"moving", PLANNED(left_stopped, WALL_TEXT)},
-    {"restart", PLANNED(progress.pace.restart_mean, INT), .most = DAY},
-    {"restarts", PLANNED(progress.pace.restarts, INT), .most = 100},
-    {"rates", FIELD_LIST(struct planned_job, progress.pace.points, progress.pace.count, OBJECT),
+    {"restart", PLANNED(progress.pace.profile.restart.mean, INT), .most = DAY},
+    {"restarts", PLANNED(progress.pace.profile.restart.count, INT), .most = 100},
+    {"rates",
+     FIELD_LIST(struct planned_job, progress.pace.profile.points, progress.pace.profile.count,
+                OBJECT),
      .fields = rate_fields},
     {"places", FIELD_LIST(struct planned_job, places, place_count, OBJECT), .fields = place_fields},
     {0},
@@ -238,9 +240,9 @@ void planned_job_from_json(struct planned_job *planned, const json_t *stored, st
         planned->places[i].last_price = planned->places[i].price;
 
     /* Noted again, because the pace relies on each size being there once, and none being zero. */
-    const struct plan_pace read = progress->pace;
-    progress->pace.count = 0;
-    for (const struct pace_point *point = read.points; point < read.points + read.count; point++)
-        plan_pace_note_rate(&progress->pace, point->size, point->rate,
-                            (msec)(point->hours * HOUR) + 1);
+    const struct profile read = progress->pace.profile;
+    progress->pace.profile.count = 0;
+    for (const struct profile_point *point = read.points; point < read.points + read.count; point++)
+        profile_add_rate(&progress->pace.profile, "", point->size, point->rate,
+                         (msec)(point->hours * HOUR) + 1);
 }

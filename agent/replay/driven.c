@@ -77,6 +77,7 @@ void driven_observe(const struct replay_run *run, const struct price_sums *place
     const struct replay_world *world = run->world;
     const struct policy *policy = run->scenario_job->policy;
     struct fact *facts = driven->facts.of;
+    learning_follow(run);
     policy_own_facts(&driven->situation, &driven->state, world->now, &driven->facts);
     facts[FACT_JOB_AGE] = fact_known((double)(world->now - run->scenario_job->arrival) / SECOND, 0);
     observe_prices(run, placed);

@@ -11,9 +11,17 @@ struct planning {
     struct plan_pace pace;
     struct plan plan;
     struct plan_table *table;
+};
+
+struct learning {
+    struct profile profile;
     msec stalled; /* of the present restart, so far */
-    int restarts;
-    struct replay_result before; /* as it was at the last decision */
+    msec warm_at;
+    int restarts_timed;
+    /* The result as it was at the last look. */
+    msec stalled_before;
+    int restarts_before;
+    double work_before;
 };
 
 struct driven {
@@ -25,6 +33,8 @@ struct driven {
     int steered;     /* the pool that the plan has tied it to, or -1 */
     msec started, pending_since;
     double reclaims, spot_hours; /* both fade over a day */
+    struct learning learning;
+    struct profile_view profile; /* what the policy may know, as of driven_observe() */
     struct planning *planning;
 };
 
@@ -44,6 +54,11 @@ struct decision driven_foresee(const struct replay_run *run);
 void driven_describe(struct replay_run *run);
 /* Takes a decision to resize as written. Gives the pool that the job is now tied to, or -1. */
 int driven_change(struct replay_run *run);
+
+/* learning.c */
+
+/* Adds the last step to the profile. Once for each step. */
+void learning_follow(const struct replay_run *run);
 
 /* planning.c */
 

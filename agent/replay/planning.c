@@ -14,8 +14,6 @@ struct planning *planning_begin(const struct replay_run *run)
 
     struct planning *planning = NEW(struct planning);
     planning->pace.restart_prior = has_restart ? settings->restart_cost : job->restart_cost;
-    planning->pace.scaling = settings->scaling;
-    plan_pace_note_rate(&planning->pace, 1, 1, tick);
     planning->job = (struct plan_job){
         .policy = scenario_job->policy,
         .situation = &driven->situation,
@@ -33,32 +31,16 @@ struct planning *planning_begin(const struct replay_run *run)
     return planning;
 }
 
-/* It learns from the work that it saw done, never from the scenario's own figures. */
-static void learn(const struct replay_run *run, struct planning *planning)
-{
-    const struct replay_result *now = &run->result, *before = &planning->before;
-    int size = run->trained;
-    msec stalled = now->stalled - before->stalled, working = run->span - stalled;
-    planning->stalled =
-        stalled + (now->restarts == before->restarts ? planning->stalled : -run->stop);
-    if (size && working) {
-        double rate = (now->work_hours - before->work_hours) / plan_hours(working);
-        plan_pace_note_rate(&planning->pace, size, rate, working);
-        if (planning->restarts != now->restarts)
-            plan_pace_note_restart(&planning->pace, planning->stalled);
-        planning->restarts = now->restarts;
-    }
-    planning->before = *now;
-}
-
 /* Workers that were pending, and have just found room, have their whole start ahead. */
 static msec stall_left(const struct replay_run *run, const struct planning *planning)
 {
+    const struct learning *learning = &((const struct driven *)run->state)->learning;
     msec restart = plan_pace_slow_restart(&planning->pace);
     if (!run->held.size)
         return restart;
-    return planning->restarts == run->result.restarts ? 0
-                                                      : time_latest(restart - planning->stalled, 0);
+    return learning->restarts_timed == run->result.restarts
+               ? 0
+               : time_latest(restart - learning->stalled, 0);
 }
 
 void planning_advise(const struct replay_run *run)
@@ -66,7 +48,7 @@ void planning_advise(const struct replay_run *run)
     struct driven *driven = run->state;
     struct planning *planning = driven->planning;
     struct plan_job *job = &planning->job;
-    learn(run, planning);
+    plan_pace_take(&planning->pace, &driven->profile, job->policy->plan->scaling, true);
     job->now = run->world->now;
     job->work = replay_work_left(run);
     job->stall = stall_left(run, planning);

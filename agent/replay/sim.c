@@ -238,11 +238,25 @@ static void tell(const struct replay_watcher *watcher, const struct replay_run *
                   });
 }
 
+static const char *type_held(const struct replay_run *run)
+{
+    const struct scenario *scenario = run->world->scenario;
+    const char *type = replay_site_of(scenario, run->held.pool)->instance_type;
+    if (run->world->cluster && scenario->sites.count > 1)
+        VEC_FOREACH (pool, &run->scenario_job->pools)
+            if (!text_equal(replay_site_of(scenario, *pool)->instance_type, type) &&
+                replay_workers_in(run, *pool))
+                return "mixed";
+    return type;
+}
+
 void replay_end_step(struct replay_run *run, const struct replay_watcher *watcher,
                      const struct replay_result *before, msec span)
 {
     run->span = span;
     run->trained = run->held.size;
+    if (run->held.size)
+        run->trained_on = type_held(run);
     if (run->is_watched)
         tell(watcher, run, before);
     free(run->message);

@@ -49,6 +49,7 @@ struct replay_run {
     int64_t rate;            /* of what it holds */
     msec span;               /* of the last step */
     int trained;             /* the size that it had then */
+    const char *trained_on;  /* the instance type that it last ran on, or "mixed"; else NULL */
     msec stall;              /* what is left of its restart */
     msec stop;               /* the part of that restart which its old workers took to stop */
     int64_t work;            /* done, in milliseconds times RATE_UNIT */

@@ -1,32 +1,19 @@
-/* What the planner has learnt of one job: its rate at each size, and what a restart costs it. */
+/* A job's profile as the planner reads it: with guesses where nothing has been measured. */
 #pragma once
 
-#include "base/time.h"
+#include "policy/profile/profile.h"
 
-enum {
-    MOST_PACE_SIZES = 16
-};
-
-/* Knows nothing when zeroed. Plain values only. */
+/* Knows nothing when zeroed. Plain values only, as tables are solved on another thread. */
 struct plan_pace {
-    struct pace_point {
-        int size;
-        double rate;  /* work per hour */
-        double hours; /* of evidence */
-    } points[MOST_PACE_SIZES];
-    int count;
-
-    double scaling; /* the prior: the rate grows as the size to this power */
-    bool assumed;   /* rates cannot be measured, so the prior is taken for true */
-
-    msec restart_prior, restart_mean;
-    int restarts;
+    struct profile profile;
+    char gpu_type[MOST_GPU_TYPE];
+    bool assumed; /* rates cannot be measured, so the guesses are taken for true */
+    msec restart_prior;
 };
 
-/* The job ran at `rate` for `span`. */
-void plan_pace_note_rate(struct plan_pace *pace, int size, double rate, msec span);
-/* A start gave no work for `stall`. */
-void plan_pace_note_restart(struct plan_pace *pace, msec stall);
+/* Copies what is known now. Work that is `in_hours` is by definition done at rate 1 at size 1. */
+void plan_pace_take(struct plan_pace *pace, const struct profile_view *view, double scaling,
+                    bool in_hours);
 
 /* The best guess; 0 while no size has been measured. */
 double plan_pace_rate(const struct plan_pace *pace, int size);

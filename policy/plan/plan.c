@@ -229,7 +229,7 @@ void plan_choose(const struct plan_table *table, const struct plan_problem *prob
                  struct plan_verdict *verdict)
 {
     *verdict = (struct plan_verdict){.cost = NAN, .runner_up_cost = NAN};
-    if (problem->work_left <= 0 || !problem->size_count || !problem->pace.count)
+    if (problem->work_left <= 0 || !problem->size_count || !problem->pace.profile.count)
         return;
     for (int i = 0; i < problem->pool_count; i++)
         verdict->has_net |=

@@ -155,8 +155,8 @@ void plan_pose(const struct plan_job *job, struct plan *plan)
         narrow(job, plan, bounds);
     pose_work(job, plan);
     bool is_unpriced = !problem->pool_count || (current.size && !problem->current.size);
-    plan->fault = !problem->size_count   ? PLAN_NO_SIZE
-                  : is_unpriced          ? PLAN_NO_PRICE
-                  : !problem->pace.count ? PLAN_NO_RATE
-                                         : PLAN_SOUND;
+    plan->fault = !problem->size_count           ? PLAN_NO_SIZE
+                  : is_unpriced                  ? PLAN_NO_PRICE
+                  : !problem->pace.profile.count ? PLAN_NO_RATE
+                                                 : PLAN_SOUND;
 }

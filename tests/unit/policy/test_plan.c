@@ -18,7 +18,7 @@ static struct plan_problem problem_of(double hours, bool offered)
         .deadline = now + (msec)(hours * HOUR),
         .look = MINUTE,
         .work_left = 4,
-        .pace = {.scaling = 0.9, .restart_prior = 6 * MINUTE},
+        .pace = {.profile.scaling = 0.9, .restart_prior = 6 * MINUTE},
         .pools = {{.spot = true, .price = 1, .capacity = offered}, {.price = 3, .capacity = 1}},
         .pool_count = 2,
         .sizes = {1},
@@ -26,7 +26,7 @@ static struct plan_problem problem_of(double hours, bool offered)
         .may_wait = true,
         .region = -1,
     };
-    plan_pace_note_rate(&problem.pace, 1, 1, HOUR);
+    profile_add_rate(&problem.pace.profile, "", 1, 1, HOUR);
     for (msec time = now - DAY; time <= now; time += HOUR)
         plan_market_observe(&problem.pools[SPOT].market, offered, time);
     return problem;
@@ -126,7 +126,7 @@ TEST(plan, a_table_ends_with_what_it_was_made_from)
     changed.now += 3 * HOUR;
     CHECK(!plan_table_serves(table, &changed));
     changed = problem;
-    plan_pace_note_rate(&changed.pace, 1, 0.5, HOUR);
+    profile_add_rate(&changed.pace.profile, "", 1, 0.5, HOUR);
     CHECK(!plan_table_serves(table, &changed));
     plan_table_free(table);
 }
@@ -144,19 +144,19 @@ TEST(plan, learns_which_pool_is_fickle)
 
 TEST(plan, learns_rates_and_restarts)
 {
-    struct plan_pace pace = {.scaling = 0.9, .restart_prior = 10 * MINUTE};
+    struct plan_pace pace = {.profile.scaling = 0.9, .restart_prior = 10 * MINUTE};
     CHECK_NEAR(plan_pace_rate(&pace, 4), 0, 0);
-    plan_pace_note_rate(&pace, 1, 1, HOUR);
+    profile_add_rate(&pace.profile, "", 1, 1, HOUR);
     CHECK_NEAR(plan_pace_rate(&pace, 4), pow(4, 0.9), 1e-9);
     CHECK_NEAR(plan_pace_proven(&pace, 4), 0, 0);
-    plan_pace_note_rate(&pace, 4, 2, HOUR);
+    profile_add_rate(&pace.profile, "", 4, 2, HOUR);
     CHECK_NEAR(plan_pace_rate(&pace, 2), 1.5, 1e-9);
     CHECK(plan_pace_rate(&pace, 16) < 4);
 
-    plan_pace_note_restart(&pace, 2 * MINUTE);
+    profile_add_time(&pace.profile.restart, 2 * MINUTE);
     CHECK_INT(plan_pace_restart(&pace), 2 * MINUTE);
     CHECK_INT(plan_pace_slow_restart(&pace), 10 * MINUTE);
-    plan_pace_note_restart(&pace, 40 * MINUTE);
+    profile_add_time(&pace.profile.restart, 40 * MINUTE);
     CHECK_INT(plan_pace_slow_restart(&pace), 21 * MINUTE);
 }
 

@@ -16,14 +16,14 @@ static struct plan_problem problem_with(int spot_pools)
         .deadline = now + 6 * HOUR,
         .look = MINUTE,
         .work_left = 4,
-        .pace = {.scaling = 0.9, .restart_prior = 6 * MINUTE},
+        .pace = {.profile.scaling = 0.9, .restart_prior = 6 * MINUTE},
         .pools = {{.price = 3, .capacity = 1}},
         .pool_count = 1 + spot_pools,
         .sizes = {1},
         .size_count = 1,
         .may_wait = true,
     };
-    plan_pace_note_rate(&problem.pace, 1, 1, HOUR);
+    profile_add_rate(&problem.pace.profile, "", 1, 1, HOUR);
     for (int i = 1; i <= spot_pools; i++) {
         problem.pools[i] = (struct plan_pool){.spot = true, .price = 1 + i / 1000.0, .capacity = 1};
         for (msec time = now - DAY; time <= now; time += HOUR)
@@ -42,7 +42,7 @@ TEST(plan_edges, there_is_no_plan_without_work_a_size_a_rate_or_a_place)
         if (lack == 2)
             plan_take_bounds(&problem, &(struct bounds){.step = 1, .cap = 4, .conflict = true}, 1);
         if (lack == 3)
-            problem.pace.count = 0;
+            problem.pace.profile.count = 0;
         if (lack == 4)
             problem.pools[0].capacity = 0;
         struct plan_verdict verdict;
@@ -80,11 +80,11 @@ TEST(plan_edges, a_size_on_trial_is_kept_until_it_has_been_measured)
     problem.pools[0].capacity = 2;
     problem.current = (struct plan_option){0, 2};
     plan_include_size(&problem, 2);
-    problem.pace.scaling = 0.7;
+    problem.pace.profile.scaling = 0.7;
     struct plan_verdict verdict;
     plan_choose(NULL, &problem, &verdict);
     CHECK(verdict.choice.size == 2 && verdict.trial && verdict.runner_up.size == 1);
-    plan_pace_note_rate(&problem.pace, 2, 1.6, HOUR);
+    profile_add_rate(&problem.pace.profile, "", 2, 1.6, HOUR);
     plan_choose(NULL, &problem, &verdict);
     CHECK_INT(verdict.choice.size, 1);
 }
@@ -114,13 +114,13 @@ TEST(plan_edges, a_table_stops_serving_when_what_it_was_solved_for_changes)
 
 TEST(plan_edges, a_reading_that_is_no_rate_teaches_nothing)
 {
-    struct plan_pace pace = {.scaling = 1};
-    plan_pace_note_rate(&pace, 0, 1, HOUR);
-    plan_pace_note_rate(&pace, 1, 1, 0);
-    plan_pace_note_rate(&pace, 1, NAN, HOUR);
-    plan_pace_note_rate(&pace, 1, -1, HOUR);
-    CHECK_INT(pace.count, 0);
-    plan_pace_note_rate(&pace, 4, 8, HOUR);
+    struct plan_pace pace = {.profile.scaling = 1};
+    profile_add_rate(&pace.profile, "", 0, 1, HOUR);
+    profile_add_rate(&pace.profile, "", 1, 1, 0);
+    profile_add_rate(&pace.profile, "", 1, NAN, HOUR);
+    profile_add_rate(&pace.profile, "", 1, -1, HOUR);
+    CHECK_INT(pace.profile.count, 0);
+    profile_add_rate(&pace.profile, "", 4, 8, HOUR);
     CHECK_NEAR(plan_pace_rate(&pace, 2), 4, 1e-9);
     CHECK_NEAR(plan_pace_proven(&pace, 2), 0, 0);
 }
@@ -128,9 +128,9 @@ TEST(plan_edges, a_reading_that_is_no_rate_teaches_nothing)
 TEST(plan_edges, the_least_measured_size_makes_way_for_a_new_one)
 {
     struct plan_pace pace = {0};
-    for (int size = 1; size <= MOST_PACE_SIZES + 1; size++)
-        plan_pace_note_rate(&pace, size, size, size == 7 ? MINUTE : HOUR);
-    for (int size = 1; size <= MOST_PACE_SIZES + 1; size++)
+    for (int size = 1; size <= MOST_PROFILE_POINTS + 1; size++)
+        profile_add_rate(&pace.profile, "", size, size, size == 7 ? MINUTE : HOUR);
+    for (int size = 1; size <= MOST_PROFILE_POINTS + 1; size++)
         CHECK_NEAR(plan_pace_proven(&pace, size), size == 7 ? 0 : size, 1e-9);
 }
 
