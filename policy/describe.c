@@ -18,6 +18,7 @@ static const char *const plain[REASON_COUNT] = {
     [REASON_WORKERS_IDLE] = "the new workers stayed idle and never joined the training",
     [REASON_YIELD] = "another pod has waited for the room",
     [REASON_FAIR_SHARE] = "other jobs are owed their share",
+    [REASON_NO_GAIN] = "more workers are not worth it",
     [REASON_ALLOCATING] = "the room and the budgets are being shared out",
     [REASON_AWAITING_NODES] = "it trains on until the nodes for that are there",
     [REASON_BUDGET] = "the budget allows no more",

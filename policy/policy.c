@@ -153,6 +153,9 @@ static const struct setting policy_settings[] = {
     {KEY(yield_after, DURATION)},
     {KEY(priority, INT), .fallback = "0", .least = -1000000, .most = 1000000},
     {KEY(weight, REAL), .fallback = "1", .least = 0.001, .most = 1000000},
+    {KEY(share_by, WORD), .later = true, .fallback = "equal",
+     .words = (const char *const[]){"equal", "speed", NULL}},
+    {KEY(max_slowdown, REAL), .later = true, .fallback = "1.5", .least = 1, .most = 100},
     {KEY(budget, GROUP), .section = &budget_section},
     {KEY(timezone, PARSED), .parse = timezone_name_parse, .release = timezone_name_free},
     {KEY(freeze, LIST), .section = &freeze_section, .most = MOST_FREEZE_WINDOWS},
@@ -180,6 +183,8 @@ static const struct {
      "answer a reclaim with one planned restart"},
     {"resize_by", offsetof(struct policy, resize_by), RESIZE_BY_AUTO,
      "stop all workers together for a shrink"},
+    {"share_by", offsetof(struct policy, share_by), SHARE_BY_SPEED,
+     "give spare GPUs to the jobs that gain most"},
 };
 
 static void take_defaults(struct policy *policy, int version)

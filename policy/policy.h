@@ -41,6 +41,11 @@ enum growth {
     GROWTH_FIT,
 };
 
+enum share_by {
+    SHARE_BY_EQUAL,
+    SHARE_BY_SPEED,
+};
+
 enum elastic {
     ELASTIC_ASSUMED,
     ELASTIC_DECLARED,
@@ -95,6 +100,8 @@ struct policy {
     bool yields;
     int priority;
     double weight;
+    enum share_by share_by;
+    double max_slowdown;   /* against an equal share */
     struct budget *budget; /* NULL for none */
 
     struct timezone_name *timezone;

@@ -19,6 +19,7 @@
     X(WORKERS_IDLE, "new-workers-idle")                                                            \
     X(YIELD, "yield")                                                                              \
     X(FAIR_SHARE, "fair-share")                                                                    \
+    X(NO_GAIN, "no-gain")                                                                          \
     X(BUDGET, "budget")                                                                            \
     X(ROOM_RETURNED, "room-returned")                                                              \
     X(QUEUE_STOPPED, "queue-stopped")                                                              \
