@@ -8,6 +8,7 @@
 #include "policy/migration/comeback.h"
 #include "policy/migration/migration.h"
 #include "policy/migration/restart_cost.h"
+#include "policy/nodes/whole_nodes.h"
 #include "policy/restart.h"
 #include "policy/rules.h"
 #include "policy/spread.h"
@@ -312,9 +313,15 @@ static enum reason decide_voluntarily(const struct decision_context *context,
                                       const struct rule_result *result, struct decision *decision)
 {
     decision->voluntary = true;
-    enum reason reason = apply_share(context, hear_rules(context, result, decision), decision);
-    if (!reason)
+    enum reason reason = hear_rules(context, result, decision);
+    reason = apply_share(context, reason ? reason : whole_nodes_fit(context, decision), decision);
+    if (!reason) {
         reason = find_obstacle(context, decision);
+    } else if (reason == REASON_NO_NODE_FREED && find_obstacle(context, decision)) {
+        /* Its neighbours must not count on a shrink that could not follow theirs. */
+        look_again(decision, decision->until, context->now);
+        decision->until = decision->spare = 0;
+    }
     if (reason && comeback_is_due(context, decision)) {
         look_again(decision, decision->until, context->now);
         keep_size(context, decision);
@@ -505,6 +512,7 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     for (int i = 0; i < situation->group_count; i++)
         decision->grown |= (decision->sizes[i] > situation->groups[i].size) << i;
 
+    state->spare = decision->reason == REASON_NO_NODE_FREED ? decision->spare : 0;
     comeback_review(state, policy, decision);
 
     look_again(decision, decision->until, now);

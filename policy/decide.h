@@ -36,6 +36,7 @@ struct decision {
     int wish;       /* within the job's limits, before its share; equals `size` if nothing is */
     int target;     /* what is written, or will be once nothing blocks it */
     int floor, cap; /* the job's limits */
+    int spare;      /* workers that it would give up now, if only that emptied a node */
     bool pinned;    /* it could not give up a worker now, even to yield */
     int sizes[MOST_GROUPS];
     int grown; /* a bit for each group that it adds workers to */

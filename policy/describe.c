@@ -33,6 +33,7 @@ static const char *const plain[REASON_COUNT] = {
     [REASON_AT_TARGET] = "the job has the size that it asks for",
     [REASON_RULE_HOLD] = "it holds the size",
     [REASON_ALLOWED_SIZES] = "no allowed size lies closer",
+    [REASON_NO_NODE_FREED] = "that would empty no node, and no pod waits for the room",
     [REASON_NO_ROOM] = "no room for more is certain",
     [REASON_RECLAIM_RISK] = "its nodes are being reclaimed or are flagged at risk",
     [REASON_NODE_REMOVAL] = "a node is being removed",
@@ -219,8 +220,11 @@ void policy_describe(const struct policy *policy, const struct situation *situat
     enum reason reason = decision->reason;
     if (decision->action) {
         tell_reason(&telling, reason);
-        if (decision->limit &&
-            (decision->target != decision->asked || decision->target != decision->wish)) {
+        if (decision->limit == REASON_NO_NODE_FREED) {
+            buf_printf(out, "; it goes to %d and not %d, as only whole nodes leave the bill",
+                       decision->target, decision->asked);
+        } else if (decision->limit &&
+                   (decision->target != decision->asked || decision->target != decision->wish)) {
             buf_add_text(out, "; ");
             tell_reason(&telling, decision->limit);
         }

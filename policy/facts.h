@@ -38,6 +38,8 @@ enum fact_id {
 #define FACTS_OF_WORKERS                                                                           \
     (FACT_BIT(FACT_GPU_UTIL) | FACT_BIT(FACT_GPU_MEMORY) | FACT_BIT(FACT_JOB_RATE) |               \
      FACT_BIT(FACT_JOB_ETA))
+/* What a worker costs, or the next one would. */
+#define FACTS_OF_PRICES (FACT_BIT(FACT_OFFER_RATIO + 1) - FACT_BIT(FACT_PRICE_NODE))
 
 enum {
     MOST_METRICS = 32

@@ -42,6 +42,7 @@ struct job_state {
     int before;  /* the size before the last change */
     int grown;   /* a bit for each group that the last change grew; 0 if none, or not known */
     int owed;    /* the size that it gave up to others and may take back; else 0 */
+    int spare;   /* as in its last decision; not stored */
     msec last_change, settled;
     struct rollout rollout;
     msec short_since; /* when a change was written whose workers have not all run yet; else 0 */

@@ -145,6 +145,7 @@ static const struct setting policy_settings[] = {
      .words = (const char *const[]){"avoid", "migrate", NULL}},
     {KEY(save_time, DURATION), .later = true, .most = DAY},
     {KEY(resize_by, WORD), .later = true, .fallback = "in-place", .words = resize_by_words},
+    {KEY(whole_nodes, BOOL), .later = true, .fallback = "false"},
     {KEY(protect_workers, BOOL), .later = true, .fallback = "false"},
     {KEY(growth, WORD), .fallback = "request",
      .words = (const char *const[]){"request", "fit", NULL}},
@@ -170,7 +171,7 @@ const struct section policy_section = {
     .check = check_policy,
 };
 
-/* What `version = 2` changes. Each of these keys holds a word, which is stored as an int. */
+/* What `version = 2` changes. A key holds a flag, or a word that is stored as an int. */
 static const struct {
     const char *key;
     size_t offset;
@@ -181,18 +182,32 @@ static const struct {
      "resize only jobs that show that they are elastic"},
     {"on_preemption", offsetof(struct policy, on_preemption), ON_PREEMPTION_MIGRATE,
      "answer a reclaim with one planned restart"},
+    {"whole_nodes", offsetof(struct policy, whole_nodes), true,
+     "skip a shrink that empties no node"},
     {"resize_by", offsetof(struct policy, resize_by), RESIZE_BY_AUTO,
      "stop all workers together for a shrink"},
     {"share_by", offsetof(struct policy, share_by), SHARE_BY_SPEED,
      "give spare GPUs to the jobs that gain most"},
 };
 
+static bool is_flag(const char *key)
+{
+    const struct setting *setting = policy_settings;
+    while (!text_equal(setting->key, key))
+        setting++;
+    return setting->type == SETTING_BOOL;
+}
+
 static void take_defaults(struct policy *policy, int version)
 {
     for (size_t i = 0; version >= 2 && i < COUNT_OF(newer_defaults); i++) {
         if (setting_is_given(policy, newer_defaults[i].key))
             continue;
-        memcpy((char *)policy + newer_defaults[i].offset, &newer_defaults[i].value, sizeof(int));
+        void *member = (char *)policy + newer_defaults[i].offset;
+        if (is_flag(newer_defaults[i].key))
+            *(bool *)member = newer_defaults[i].value;
+        else
+            memcpy(member, &newer_defaults[i].value, sizeof(int));
         /* What was recorded under the older default is another policy's doing. */
         policy->origin.digest = hash_stable_text(policy->origin.digest, newer_defaults[i].key);
     }

@@ -91,6 +91,7 @@ struct policy {
     enum on_risk on_risk;
     msec save_time; /* only if `has_save_time` */
     bool has_save_time;
+    bool whole_nodes;
     bool protect_workers; /* from Karpenter's drain */
 
     enum growth growth;

@@ -45,6 +45,7 @@
     X(RENDEZVOUS_HOST, "rendezvous-host")                                                          \
     X(RESTART_BUDGET, "restart-budget")                                                            \
     X(RESTART_COST, "restart-cost")                                                                \
+    X(NO_NODE_FREED, "no-node-freed")                                                              \
     X(FINISHING, "finishing")                                                                      \
     X(STALLED, "stalled")                                                                          \
     X(NOT_RECOVERED, "not-recovered")                                                              \
@@ -87,6 +88,8 @@
     X(WORKER_MISSING, "worker-missing")                                                            \
     X(NODE_REMOVAL, "node-removal")                                                                \
     X(ENDED_AFTER_CHANGE, "ended-after-change")                                                    \
+    X(NODE_KEPT, "node-kept")                                                                      \
+    X(NODE_FREED, "node-freed")                                                                    \
     X(NOT_RESERVED, "not-reserved")                                                                \
     X(PLACEHOLDER_REFUSED, "placeholder-refused")                                                  \
     X(PERMISSION_MISSING, "permission-missing")                                                    \

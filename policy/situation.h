@@ -22,6 +22,9 @@ struct worker {
     bool doomed, at_risk, is_host;
     bool displaced; /* its node would not take it back after a stop */
     bool flagged;   /* its node's pool is flagged at risk */
+    /* From policy/nodes/whole_nodes.h. */
+    int rank;        /* if situation.nodes.is_ranked: a group of this size or less lacks it */
+    int leaves_with; /* the smallest shrink that could clear its node of the job; 0 if not known */
 };
 
 /* A group's workers, summed up by headcount_take(). */
@@ -109,6 +112,20 @@ struct restart_terms {
     int claimed;  /* at the start: places in `room` that other jobs' workers are about to take */
 };
 
+enum {
+    MOST_NODE_SIZES = 32
+};
+
+/* The sizes at which a shrink is of use: one more node is empty, or a waiting pod fits. */
+struct node_terms {
+    int of_size;                       /* that the job has; with 0, every shrink is of use */
+    int sizes[MOST_NODE_SIZES], count; /* descending */
+    int any_below;                     /* and every size below this */
+    int widest;                        /* the most workers that it has on one node */
+    bool is_awaited;                   /* a pod waits for some of its room */
+    bool is_ranked;                    /* it is known which workers would go */
+};
+
 /* agent/history/recorder_frame.c has a row for each member of this and of the structs in it. */
 struct situation {
     enum reason barred; /* unless NONE, why nothing may be done to this job */
@@ -149,6 +166,7 @@ struct situation {
     msec paused_until, frozen_until, braked_until; /* 0 if not known */
 
     struct restart_terms restart;
+    struct node_terms nodes;
     enum supply supply;
     struct share share;
     struct plan_advice plan;

@@ -22,7 +22,7 @@ static const struct field worker_fields[] = {
     {0},
 };
 
-const char *const reservation_names[] = {"keep", "doomed", "at-risk"};
+const char *const reservation_names[] = {"keep", "doomed", "at-risk", "vacated"};
 
 static const struct field node_fields[] = {
     {"name", FIELD(struct step_node, name, STRING)},

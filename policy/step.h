@@ -48,6 +48,7 @@ enum reservation_type {
     RESERVATION_KEEP,    /* only the job's pods may come */
     RESERVATION_DOOMED,  /* its pods may not, while the node is going away */
     RESERVATION_AT_RISK, /* nor here, until they have places outside the flagged pool */
+    RESERVATION_VACATED, /* nor on one that a shrink is to empty */
     RESERVATION_TYPES,
 };
 

@@ -1,6 +1,7 @@
 #include "policy/step_list.h"
 
 #include "base/number.h"
+#include "policy/nodes/whole_nodes.h"
 #include "policy/restart.h"
 
 #include <string.h>
@@ -51,10 +52,17 @@ static bool is_candidate(const struct listed_worker *listed, int group)
     return listed->group == group && !listed->deleting && listed->worker.state != WORKER_SUCCEEDED;
 }
 
-static void choose_victims(const struct step_context *context, int group, int size,
-                           struct step *step)
+static void choose_victims(const struct step_context *context, const struct decision *decision,
+                           int group, struct step *step)
 {
-    int excess = -size;
+    int size = decision->sizes[group], excess = -size;
+    if (whole_nodes_pick_victims(context->situation, decision)) {
+        VEC_FOREACH (listed, &context->workers)
+            if (is_candidate(listed, group) &&
+                (listed->worker.state == WORKER_FAILED || listed->worker.rank >= size))
+                name_worker(step, listed);
+        return;
+    }
     VEC_FOREACH (listed, &context->workers)
         excess += is_candidate(listed, group);
     for (int rank = 0; rank < DISPENSABLE_RANKS + !size; rank++) {
@@ -224,7 +232,7 @@ void steps_for_decision(const struct step_context *context, const struct decisio
     for (int i = 0; i < situation->group_count; i++)
         if (situation->groups[i].removal == REMOVAL_NAMED &&
             decision->sizes[i] < situation->groups[i].size)
-            choose_victims(context, i, decision->sizes[i], step);
+            choose_victims(context, decision, i, step);
     step->suspends = !decision->target && context->may_suspend;
     if (reason_is_planned(decision->trigger) && decision->target && context->can_steer)
         steer(context, step);

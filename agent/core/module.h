@@ -10,7 +10,7 @@
  * and on the facts, that they have observed. PLANNER follows BUDGETS, whose `decided` clears the
  * cost that the planner's then promises. SHARING is the last to observe: whether a share still
  * holds depends on the whole situation. PLACEHOLDERS follows it, to add the room that it holds.
- *   DRY_RUN comes before RECORDER and LEDGER, which read its modelled job.
+ *   DRY_RUN comes before NODES, RECORDER and LEDGER, which read its modelled job.
  */
 #pragma once
 
@@ -59,6 +59,7 @@ struct work_reading;
     X(ENDINGS, endings_module)                                                                     \
     X(SURVIVAL, survival_module)                                                                   \
     X(DRY_RUN, dry_run_module)                                                                     \
+    X(NODES, nodes_module)                                                                         \
     X(RECORDER, recorder_module)                                                                   \
     X(LEDGER, ledger_module)                                                                       \
     X(REPORTS, reports_module)                                                                     \

@@ -2,6 +2,7 @@
 #include "agent/reservations/reservations.h"
 
 #include "agent/preemption/preemption.h"
+#include "policy/nodes/whole_nodes.h"
 #include "signals/room.h"
 
 #include <string.h>
@@ -17,6 +18,7 @@ enum {
 struct choice {
     const struct job *job;
     bool avoids_risk;
+    bool by_rank; /* the workers that stay are those of the lowest ranks */
     msec lasts;
     struct step step;
 };
@@ -211,11 +213,25 @@ static void keep_nodes(struct choice *choice, const struct step *start)
     for (size_t i = 0; i < start->groups.count; i++) {
         int wanted = start->groups.items[i].size;
         VEC_FOREACH (replica, &job->workers.replicas)
-            if (replica->group == (int)i && wanted && !replica->pod->deleting)
+            if (replica->group == (int)i && wanted && !replica->pod->deleting &&
+                (!choice->by_rank || replica->worker.rank < start->groups.items[i].size))
                 wanted -= keep_place(choice, replica->pod);
         if (model_of(job, (int)i))
             keep_new_places(choice, model_of(job, (int)i), wanted);
     }
+}
+
+/* A scheduler spreads the workers over all the nodes that they may use, which would empty none. */
+static void close_vacated(struct choice *choice, const struct step *start)
+{
+    const struct job *job = choice->job;
+    int kept = 0;
+    VEC_FOREACH (reserved, &choice->step.nodes)
+        kept += reserved->pods;
+    VEC_FOREACH (replica, &job->workers.replicas)
+        if (kept >= start->to && replica->node && !find(choice, replica->node_name))
+            reserve(choice, cluster_node(job->workers.cluster, replica->node_name),
+                    RESERVATION_VACATED, 0);
 }
 
 /* Without a stop, a placeholder leaves only once its worker waits, and other pods may be ahead. */
@@ -259,6 +275,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     struct choice choice = {
         .job = job,
         .avoids_risk = evaluation->decision.trigger == REASON_RISK_MIGRATE,
+        .by_rank = whole_nodes_pick_victims(&evaluation->situation, &evaluation->decision),
         .lasts = evaluation->situation.grace + TIME_TO_START,
         .step.type = STEP_RESERVE,
     };
@@ -273,6 +290,8 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         keep_nodes(&choice, start);
         if (stop->suspends)
             keep_other_pods(&choice, selector);
+        if (choice.by_rank)
+            close_vacated(&choice, start);
     }
     selector_free(selector);
     if (!choice.step.nodes.count)

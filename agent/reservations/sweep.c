@@ -76,6 +76,8 @@ static bool is_needed(const struct agent *agent, const struct kube_pod *pod)
     if (type == RESERVATION_AT_RISK)
         return preemption_pool_at_risk(agent, &node->shape.pool) &&
                (is_restarting(job) || awaits_workers(job));
+    if (type == RESERVATION_VACATED)
+        return job->change || is_restarting(job) || awaits_workers(job);
     /* It would hold up a drain. */
     if (node->shape.cordoned || preemption_node_doomed(agent, node))
         return false;

@@ -11,8 +11,16 @@
         "status.conditions.lastTransitionTime"
 
 const char *const kube_node_paths[] = {
-    METADATA_PATHS, CONDITION_PATHS,      "metadata.annotations.gputide/*", "spec.providerID",
-    "spec.taints",  "spec.unschedulable", "status.conditions.message",      "status.allocatable",
+    METADATA_PATHS,
+    CONDITION_PATHS,
+    "metadata.annotations.gputide/*",
+    "spec.providerID",
+    "spec.taints",
+    "spec.unschedulable",
+    "status.conditions.message",
+    "status.allocatable",
+    "metadata.annotations.karpenter.sh/do-not-*",
+    "metadata.annotations.cluster-autoscaler.kubernetes.io/scale-down-*",
     NULL,
 };
 
@@ -29,6 +37,7 @@ const char *const kube_pod_paths[] = {
     "metadata.deletionGracePeriodSeconds",
     "metadata.annotations.gpu-*",
     "metadata.ownerReferences.uid",
+    "metadata.ownerReferences.kind",
     "metadata.ownerReferences.controller",
     "spec.affinity",
     "spec.containers.resources",
@@ -52,6 +61,9 @@ const char *const kube_pod_paths[] = {
     "status.startTime",
     NULL,
 };
+
+static const char *const node_annotations[] = {"gputide/", DO_NOT_DISRUPT, SCALE_DOWN_DISABLED,
+                                               NULL};
 
 static const char *const pod_annotations[] = {
     "batch.kubernetes.io/job-completion-index", /* first, so that it can be skipped */
@@ -95,7 +107,8 @@ bool kube_node_read(struct kube_node *node, const json_t *object, struct error *
     node->uid = json_copy_text_at(object, "metadata.uid");
     node->provider_id = xstrdup(json_text_at(object, "spec.providerID"));
     node->shape.labels = labels_from_json(json_at(object, "metadata.labels"), NULL);
-    node->annotations = labels_from_json(json_at(object, "metadata.annotations"), "gputide/");
+    node->annotations =
+        labels_from_json_among(json_at(object, "metadata.annotations"), node_annotations);
     node->shape.pool = pool_of_node(node->shape.labels, node->provider_id);
     node->created = json_time_at(object, "metadata.creationTimestamp");
     node->deleting = json_time_at(object, "metadata.deletionTimestamp");
@@ -210,9 +223,13 @@ bool kube_pod_read(struct kube_pod *pod, const json_t *object, struct error *err
     if (!pod->uid || !pod->name || !pod->namespace)
         return error_set(error, ERROR_INVALID, "it lacks a uid, a name or a namespace");
     pod->node_name = kube_intern_at(object, "spec.nodeName");
-    json_array_foreach (json_at(metadata, "ownerReferences"), i, owner)
-        if (!pod->owner_uid && json_true_at(owner, "controller"))
-            pod->owner_uid = kube_intern_at(owner, "uid");
+    json_array_foreach (json_at(metadata, "ownerReferences"), i, owner) {
+        if (pod->owner_uid || !json_true_at(owner, "controller"))
+            continue;
+        const char *kind = json_text_at(owner, "kind");
+        pod->owner_uid = kube_intern_at(owner, "uid");
+        pod->is_of_node = text_equal(kind, "DaemonSet") || text_equal(kind, "Node");
+    }
     pod->labels = labels_from_json(json_at(metadata, "labels"), NULL);
     bool index_is_label = labels_get(pod->labels, pod_annotations[0]);
     pod->annotations =

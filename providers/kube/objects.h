@@ -10,6 +10,8 @@
 /* Node autoscalers read these annotations of a pod. */
 #define DO_NOT_DISRUPT "karpenter.sh/do-not-disrupt"
 #define SAFE_TO_EVICT "cluster-autoscaler.kubernetes.io/safe-to-evict"
+/* And the first, or this one, of a node. */
+#define SCALE_DOWN_DISABLED "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 struct kube_condition {
     char *type, *reason, *message;
@@ -23,7 +25,7 @@ struct kube_node {
     struct resources devices;    /* the part of what is allocatable that comes from slices */
     wall_time created, deleting; /* 0 unless deletion has begun */
     VEC(struct kube_condition) conditions; /* Ready, and the others that are true */
-    struct labels *annotations;            /* gputide's own */
+    struct labels *annotations;            /* gputide's own, and those that keep it */
     VEC(struct kube_pod *) pods;           /* bound here and not finished */
 };
 
@@ -47,6 +49,7 @@ struct kube_pod {
     int32_t priority;
     enum pod_phase phase;
     bool ready, gated;
+    bool is_of_node;       /* a DaemonSet's or a static one: it goes with its node */
     int32_t grace_seconds; /* that its deletion gave it */
     wall_time created;
     wall_time deleting;      /* when that grace period ends; 0 unless it is being deleted */

@@ -30,7 +30,8 @@ struct replay_node {
 struct replay_pod {
     int node; /* NO_NODE, or one that may still be booting */
     bool runs;
-    msec since; /* it has run, or else waited */
+    msec since;            /* it has run, or else waited */
+    int rank, leaves_with; /* as in struct worker */
 };
 
 typedef VEC(struct replay_pod) replay_pods;
@@ -149,6 +150,13 @@ void replay_placeholders_observe(const struct replay_cluster *cluster,
                                  const struct hosted_job *job);
 /* Keeps as many as the decision asks for. */
 void replay_placeholders_follow(struct replay_cluster *cluster, struct hosted_job *job);
+
+/* seats.c */
+
+/* Sets what the situation says of its nodes. */
+void replay_seats_observe(const struct replay_cluster *cluster, struct hosted_job *job);
+/* Before a shrink: puts last the workers whose nodes it is to empty. */
+void replay_seats_order(struct hosted_job *job);
 
 /* sharing.c */
 

@@ -76,6 +76,7 @@ static void resize(struct replay_cluster *cluster, struct hosted_job *job)
     struct replay_run *run = job->run;
     struct driven *driven = run->state;
     const struct decision *decision = &driven->decision;
+    replay_seats_order(job);
     job->steered = driven_change(run);
     if (decision->by_restart || run->stops || !decision->target)
         replay_pods_restart(cluster, job);
@@ -91,6 +92,7 @@ static void decide(struct replay_cluster *cluster, struct hosted_job *job)
     struct decision *decision = &driven->decision;
     msec now = cluster->world->now;
     replay_placeholders_observe(cluster, job);
+    replay_seats_observe(cluster, job);
     situation->can_replace = can_evict(cluster, job, situation);
     policy_decide(run->scenario_job->policy, situation, &driven->facts, &driven->state, now,
                   decision);

@@ -216,8 +216,10 @@ void replay_pods_settle(struct replay_cluster *cluster, struct hosted_job *job)
             continue;
         job->is_disturbed |= !pod->runs;
         if (!pod->runs)
-            *pod = (struct replay_pod){pod->node, true,
-                                       time_latest(cluster->world->now, job->stopped_until)};
+            *pod =
+                (struct replay_pod){.node = pod->node,
+                                    .runs = true,
+                                    .since = time_latest(cluster->world->now, job->stopped_until)};
         running.pool = running.size++ ? running.pool : node->pool;
     }
     if (running.size < (int)job->workers.count)

@@ -98,7 +98,10 @@ TEST(replay_cluster, a_shrink_saves_only_the_nodes_that_it_empties)
 {
     for (int size = 4; size <= 5; size++) {
         AUTO_FREE char *policy = xasprintf(
-            POLICY("p", "warmup = '1h'; rules = ({ name = 'less'; scale = '%d'; });"), size);
+            POLICY(
+                "p",
+                "whole_nodes = false; warmup = '1h'; rules = ({ name = 'less'; scale = '%d'; });"),
+            size);
         struct outcome outcome =
             play(NULL, "duration = '3h'; cluster = { boot_time = '0s'; empty_time = '59m30s'; };",
                  JOB("a", "policy = 'p'; size = 8; instance_types = ['four'];"), policy);
@@ -298,7 +301,8 @@ TEST(replay_cluster, a_resize_by_restart_also_waits_for_the_stop)
 {
     for (int restarts = 0; restarts < 2; restarts++) {
         AUTO_FREE char *policy =
-            xasprintf(POLICY("p", "resize_by = '%s'; rules = ({ name = 'less'; scale = '2'; });"),
+            xasprintf(POLICY("p", "whole_nodes = false; resize_by = '%s'; rules = ({ name = "
+                                  "'less'; scale = '2'; });"),
                       restarts ? "restart" : "in-place");
         struct outcome outcome =
             play(NULL, "duration = '1h';" TWO_NODES, JOB("a", "policy = 'p'; size = 4;"), policy);
@@ -372,5 +376,21 @@ TEST(replay_cluster, keys_that_cannot_work_are_refused_with_the_fix)
         AUTO_FREE char *job = xasprintf("{ name = 'a'; policy = 'p'; %s }", cases[i][1]);
         struct outcome outcome = play_until(0, NULL, settings, job, POLICY("p", ""));
         CHECK_HAS(outcome.faults, cases[i][2]);
+    }
+}
+
+TEST(replay_cluster, jobs_that_share_a_node_empty_it_together_or_not_at_all)
+{
+    for (int both = 0; both < 2; both++) {
+        struct outcome outcome = play(
+            NULL, "duration = '3h'; cluster = { boot_time = '0s'; };",
+            both ? JOB("a", "policy = 'p'; size = 6; instance_types = ['four'];") "," JOB(
+                       "b", "policy = 'q'; size = 2; instance_types = ['four'];")
+                 : JOB("a", "policy = 'p'; size = 6; instance_types = ['four'];") "," JOB(
+                       "b", "policy = 'r'; size = 2; instance_types = ['four'];"),
+            POLICY("p", "rules = ({ name = 'less'; scale = '4'; });") "," POLICY(
+                "q", "min = 0; rules = ({ name = 'less'; scale = '0'; });") "," POLICY("r", ""));
+        CHECK_INT(outcome.sizes[0], both ? 4 : 6);
+        CHECK_INT(outcome.sizes[1], both ? 0 : 2);
     }
 }
