@@ -11,6 +11,7 @@
 #define ANNOTATION_COMEBACK ANNOTATION_PREFIX "comeback"
 #define ANNOTATION_INITIAL ANNOTATION_PREFIX "initial"
 #define ANNOTATION_STOPPED ANNOTATION_PREFIX "stopped"
+#define ANNOTATION_PLACED ANNOTATION_PREFIX "placed"
 
 /*
  * Narrows the situation by the annotations, and gives the moment at which one of them expires, or

@@ -38,6 +38,7 @@ static const struct known {
     {"initial", FOR_AGENT},
     {"restarts", FOR_AGENT},
     {"comeback", FOR_AGENT},
+    {"placed", FOR_AGENT},
     {"owner-bounds", FOR_AGENT},
     {"suspended", FOR_AGENT},
     {"lost-workers", FOR_AGENT},

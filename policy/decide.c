@@ -7,6 +7,7 @@
 #include "policy/loss.h"
 #include "policy/migration/comeback.h"
 #include "policy/migration/migration.h"
+#include "policy/migration/place.h"
 #include "policy/migration/restart_cost.h"
 #include "policy/nodes/whole_nodes.h"
 #include "policy/restart.h"
@@ -104,6 +105,8 @@ static int find_blocker(const struct decision_context *context, const struct rul
         if (result->status[i] != RULE_UNKNOWN && result->status[i] != RULE_COUNTING)
             continue;
         const struct rule *rule = policy_rule(context->policy, (size_t)i);
+        if (rule->scale->kind == SCALE_NONE)
+            continue;
         int asked = rule_asks(rule, context->situation, &context->bounds, context->state->initial);
         int other = rule_reaches(&context->bounds, context->size, asked, rule_is_relative(rule));
         bool agrees = wish > context->size ? other >= wish : wish < context->size && other <= wish;
@@ -373,12 +376,27 @@ static enum reason unanswered(const struct decision_context *context)
     return context->count.host_doomed ? REASON_RENDEZVOUS_HOST : REASON_RECLAIM_NO_SHRINK;
 }
 
+/* Of all that rules can ask for, only a plan's move leaves the size alone. */
 static enum reason decide_for_fixed_size(const struct decision_context *context,
+                                         const struct rule_result *result,
                                          struct decision *decision)
 {
-    if (context->count.doomed)
+    bool plans = result->winner >= 0 &&
+                 policy_rule(context->policy, (size_t)result->winner)->scale->kind == SCALE_PLAN;
+    enum reason reason;
+    if (forced_by_plan(context, decision)) {
+        reason = find_danger(context, decision);
+        decision->action = reason ? ACTION_NONE : ACTION_RESIZE;
+        reason = reason ? reason : decision->trigger;
+    } else if (context->count.doomed) {
         return unanswered(context);
-    return migration_answer_risk(context, decision) ? decision->trigger : REASON_FIXED_SIZE;
+    } else if (migration_answer_risk(context, decision)) {
+        return decision->trigger;
+    } else {
+        reason = plans ? decide_voluntarily(context, result, decision) : REASON_FIXED_SIZE;
+    }
+    decision->by_restart = decision->action;
+    return reason;
 }
 
 /* Step 6, and then the rules. */
@@ -391,7 +409,7 @@ static enum reason decide(const struct decision_context *context, const struct r
     if (answer)
         return answer;
     if (context->situation->restart.fixed)
-        return decide_for_fixed_size(context, decision);
+        return decide_for_fixed_size(context, result, decision);
     if (forced_by_plan(context, decision) || forced_by_bounds(context, decision) ||
         forced_by_absent_workers(context, decision) || forced_by_yield(context, decision)) {
         bool stuck = decision->target == context->size && decision->limit;
@@ -451,6 +469,21 @@ static void complete_move(const struct situation *situation, struct decision *de
         decision->target += decision->sizes[i] = situation->plan.sizes[i];
     decision->asked = decision->wish = decision->target;
     decision->by_restart = true;
+}
+
+static void consider_place(const struct decision_context *context, enum reason bar,
+                           struct job_state *state, struct decision *decision)
+{
+    decision->place = place_choose(context->policy, context->situation, decision->rule_status,
+                                   state, context->now);
+    if (bar || decision->place.to == context->situation->place.at) {
+        state->place.holding_since = 0;
+        return;
+    }
+    struct decision restart = {.trigger = REASON_PLACE, .voluntary = true, .by_restart = true};
+    keep_size(context, &restart);
+    enum reason reason = find_obstacle(context, &restart);
+    place_answer(context, (struct place_wait){reason, restart.until}, state, decision);
 }
 
 void policy_decide(const struct policy *policy, const struct situation *situation,
@@ -514,6 +547,7 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
 
     state->spare = decision->reason == REASON_NO_NODE_FREED ? decision->spare : 0;
     comeback_review(state, policy, decision);
+    consider_place(&context, bar, state, decision);
 
     look_again(decision, decision->until, now);
     look_again(decision, restart_stuck_at, now);

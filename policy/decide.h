@@ -42,6 +42,7 @@ struct decision {
     int grown; /* a bit for each group that it adds workers to */
     struct room_request wants_room;
     struct migration_plan migration;
+    struct place_plan place;
 
     msec until;     /* when `reason` stops blocking; 0 if no time is known */
     msec next_look; /* when the outcome could change although nothing else has; 0 for never */

@@ -1,6 +1,7 @@
 /* Decisions as sentences. */
 #include "policy/decide.h"
 #include "policy/migration/migration.h"
+#include "policy/migration/place.h"
 
 struct telling {
     const struct policy *policy;
@@ -28,7 +29,9 @@ static const char *const plain[REASON_COUNT] = {
     [REASON_PLAN] = "the plan asks for it",
     [REASON_SAFETY_NET] = "the deadline leaves no more slack",
     [REASON_RENEWAL] = "its floor is due to be asked for again",
-    [REASON_FIXED_SIZE] = "its size is fixed, so it is only moved off nodes that are reclaimed",
+    [REASON_FIXED_SIZE] = "its size is fixed, and nothing calls for a move",
+    [REASON_NO_PLACE] = "it cannot go there",
+    [REASON_PLACE_BACKOFF] = "the last try did not get all of its nodes",
     [REASON_NO_RULE] = "no rule is active",
     [REASON_AT_TARGET] = "the job has the size that it asks for",
     [REASON_RULE_HOLD] = "it holds the size",
@@ -159,6 +162,10 @@ static void tell_reason(const struct telling *telling, enum reason reason)
     case REASON_RULE:
         tell_rule(telling, decision->rule, "is active", false);
         break;
+    case REASON_AWAITING_PLACE:
+        buf_printf(telling->out, "there is proven room for only %d of its %d workers",
+                   telling->situation->place.room, decision->size);
+        break;
     case REASON_RULE_COUNTING:
         tell_rule(telling, decision->blocker, "is still counting", false);
         break;
@@ -210,6 +217,19 @@ static void tell_reason(const struct telling *telling, enum reason reason)
     }
 }
 
+static void tell_move(const struct telling *telling, const char *verb)
+{
+    const struct place_plan *plan = &telling->decision->place;
+    buf_printf(telling->out, "%s %s because ", verb, place_direction(plan->to));
+    if (plan->retreats)
+        buf_printf(telling->out, "its workers have had no nodes for %s",
+                   duration_format(telling->policy->pending_timeout).text);
+    else if (plan->rule >= 0)
+        tell_rule(telling, plan->rule, "is active", false);
+    else
+        buf_add_text(telling->out, "no rule places it any more");
+}
+
 void policy_describe(const struct policy *policy, const struct situation *situation,
                      const struct facts *facts, const struct job_state *state,
                      const struct decision *decision, struct buf *out)
@@ -218,8 +238,18 @@ void policy_describe(const struct policy *policy, const struct situation *situat
         policy, situation, facts, state, decision, situation_count(situation), out,
     };
     enum reason reason = decision->reason;
+    if (decision->trigger == REASON_PLACE) {
+        tell_move(&telling, decision->action ? "it moves" : "wants to move");
+        if (!decision->action) {
+            buf_add_text(out, ", but ");
+            tell_reason(&telling, reason);
+        }
+        return;
+    }
     if (decision->action) {
         tell_reason(&telling, reason);
+        if (decision->place.moves)
+            tell_move(&telling, "; it moves");
         if (decision->limit == REASON_NO_NODE_FREED) {
             buf_printf(out, "; it goes to %d and not %d, as only whole nodes leave the bill",
                        decision->target, decision->asked);

@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "policy/decide.h"
+#include "policy/migration/place.h"
 #include "policy/migration/restart_cost.h"
 #include "policy/rules.h"
 
@@ -64,8 +65,11 @@ void job_state_changed(struct job_state *state, const struct policy *policy,
         state->owed = int_max(state->owed, decision->size);
     else if (decision->target >= state->owed ||
              (decision->voluntary && trigger != REASON_ROOM_RETURNED &&
-              trigger != REASON_COMEBACK && trigger != REASON_RISK_MIGRATE))
+              trigger != REASON_COMEBACK && trigger != REASON_RISK_MIGRATE &&
+              trigger != REASON_PLACE))
         state->owed = 0;
+    if (decision->place.moves && decision->place.retreats)
+        place_back_off(state, policy, now);
     /* Workers that were lost are no sign that growth fails. */
     if ((trigger == REASON_PENDING_TIMEOUT && !state->migration.is_hit) ||
         trigger == REASON_WORKERS_IDLE || trigger == REASON_QUEUE_STOPPED)

@@ -61,6 +61,7 @@ struct job_state {
     msec gap_until; /* after a quick restart, unknown facts break no count before this */
     struct floor_state floor;
     struct migration_state migration;
+    struct place_state place;
     struct rule_state rules[MOST_RULES];
 };
 

@@ -65,9 +65,20 @@ static void release_selector(void *selector)
     selector_free(selector);
 }
 
+const char *const place_words[] = {"on-demand", "spot", "elsewhere", NULL};
+
 static void check_rule(void *values, struct faults *faults)
 {
     struct rule *rule = values;
+    /* The words begin after PLACE_OWN. */
+    rule->place += setting_is_given(rule, "place");
+    if (!setting_is_given(rule, "scale") && !rule->place) {
+        setting_fault(faults, rule, "name",
+                      "this rule does nothing; add scale, such as scale = \"min\", or place");
+    } else if (!setting_is_given(rule, "scale")) {
+        rule->scale = NEW(struct scale);
+        rule->scale->kind = SCALE_NONE;
+    }
     /* There is nothing to wait for in a rule that always holds. */
     if (!rule->when && !setting_is_given(rule, "for"))
         rule->hold_for = 0;
@@ -89,8 +100,8 @@ static const struct section rule_section = {
             {SETTING(struct rule, until, PARSED), .parse = parse_condition,
              .release = release_condition},
             {SETTING_AS("for", struct rule, hold_for, DURATION), .fallback = "5m"},
-            {SETTING(struct rule, scale, PARSED), .required = true, .parse = parse_scale,
-             .release = free},
+            {SETTING(struct rule, scale, PARSED), .parse = parse_scale, .release = free},
+            {SETTING(struct rule, place, WORD), .later = true, .words = place_words},
             {0},
         },
 };
@@ -104,6 +115,9 @@ static void check_policy(void *values, struct faults *faults)
         policy->scale_out_interval = policy->scale_interval;
     policy->yields = setting_is_given(policy, "yield_after");
     policy->has_save_time = setting_is_given(policy, "save_time");
+    if (policy->plan && policy->plan->steer && policy_places(policy))
+        setting_fault(faults, policy, "plan",
+                      "plan.steer and a rule's place would both set the node selector; remove one");
 
     bool size_in_range = !policy->sizes.count;
     for (size_t i = 0; i < policy->sizes.count; i++)
@@ -256,4 +270,18 @@ bool policy_plans(const struct policy *policy)
             return true;
     }
     return false;
+}
+
+bool policy_places(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->rules.count; i++)
+        if (rule_place(policy_rule(policy, i)))
+            return true;
+    return false;
+}
+
+bool policy_moves_fixed_jobs(const struct policy *policy)
+{
+    return policy->on_preemption == ON_PREEMPTION_MIGRATE || policy_places(policy) ||
+           policy_plans(policy);
 }

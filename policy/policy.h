@@ -4,6 +4,7 @@
 #include "base/cluster/labels.h"
 #include "base/setting.h"
 #include "policy/expr/expr.h"
+#include "policy/migration/place_terms.h"
 
 enum {
     MOST_RULES = 32,
@@ -15,6 +16,7 @@ enum scale_kind {
     SCALE_BY,
     SCALE_BY_PERCENT,
     SCALE_TO,
+    SCALE_NONE, /* the rule only places the job */
     SCALE_MIN,
     SCALE_MAX,
     SCALE_INITIAL,
@@ -34,7 +36,17 @@ struct rule {
     struct expr *when, *until; /* either may be NULL */
     msec hold_for;
     struct scale *scale;
+    int place; /* see rule_place() */
 };
+
+/* For each enum place_kind but PLACE_OWN, and then NULL. */
+extern const char *const place_words[];
+
+/* PLACE_OWN if it has no `place`. */
+static inline enum place_kind rule_place(const struct rule *rule)
+{
+    return (enum place_kind)rule->place;
+}
 
 enum growth {
     GROWTH_REQUEST,
@@ -132,3 +144,7 @@ bool policy_replaces(const struct policy *policy);
 /* The FACT_BITs of the facts that any rule reads. */
 unsigned policy_facts(const struct policy *policy);
 bool policy_plans(const struct policy *policy);
+/* Whether any rule has a `place`. */
+bool policy_places(const struct policy *policy);
+/* Whether it has any use for a job that can only be stopped and started. */
+bool policy_moves_fixed_jobs(const struct policy *policy);

@@ -12,6 +12,7 @@
     X(MIGRATE, "migrate")                                                                          \
     X(RISK_MIGRATE, "risk-migrate")                                                                \
     X(COMEBACK, "comeback")                                                                        \
+    X(PLACE, "place")                                                                              \
     X(OUT_OF_BOUNDS, "out-of-bounds")                                                              \
     X(HOLD, "hold")                                                                                \
     X(PENDING_TIMEOUT, "pending-timeout")                                                          \
@@ -39,6 +40,7 @@
     X(ALLOWED_SIZES, "allowed-sizes")                                                              \
     X(GANG, "gang")                                                                                \
     X(NO_ROOM, "no-room")                                                                          \
+    X(NO_PLACE, "no-place")                                                                        \
     X(QUEUE_QUOTA, "queue-quota")                                                                  \
     X(RECLAIM_RISK, "reclaim-risk")                                                                \
     X(RECLAIM_NO_SHRINK, "reclaim-no-shrink")                                                      \
@@ -54,6 +56,8 @@
     X(IN_FLIGHT, "in-flight")                                                                      \
     X(AWAITING_ROOM, "awaiting-room")                                                              \
     X(AWAITING_NODES, "awaiting-nodes")                                                            \
+    X(AWAITING_PLACE, "awaiting-place")                                                            \
+    X(PLACE_BACKOFF, "place-backoff")                                                              \
     X(RAY_DRAIN, "ray-drain")                                                                      \
     X(ALLOCATING, "allocating")                                                                    \
     X(INTERVAL, "interval")                                                                        \

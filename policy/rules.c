@@ -74,6 +74,8 @@ void rules_advance(const struct policy *policy, const struct facts *facts, bool 
                 time_earliest(result->next_look, rule_state->true_since + rule->hold_for);
         if (status == RULE_UNKNOWN && rule_state->true_since && now < state->gap_until)
             result->next_look = time_earliest(result->next_look, state->gap_until);
+        if (rule->scale->kind == SCALE_NONE)
+            continue;
         if (result->winner < 0 && status == RULE_ACTIVE)
             result->winner = i;
         else if (result->winner < 0 && result->blocker < 0 && status >= RULE_UNKNOWN)
@@ -95,7 +97,8 @@ void rules_note_resize(const struct policy *policy, struct job_state *state, boo
         struct rule_state *rule_state = &state->rules[i];
         if (expr_facts(rule->when) & FACTS_OF_WORKERS) {
             rule_state->true_since = 0;
-            bool resizes = rule->scale->kind != SCALE_HOLD && rule->scale->kind != SCALE_PLAN;
+            bool resizes = rule->scale->kind != SCALE_NONE && rule->scale->kind != SCALE_HOLD &&
+                           rule->scale->kind != SCALE_PLAN;
             rule_state->stepped |=
                 rule_state->active && (by_owner ? resizes : rule_is_relative(rule));
         }

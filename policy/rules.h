@@ -13,7 +13,7 @@ enum rule_status {
 };
 
 struct rule_result {
-    int winner;  /* the first active rule, or -1 */
+    int winner;  /* the first active rule that has a `scale`, or -1 */
     int blocker; /* the first rule before it that is unknown or counting, or -1 */
     enum rule_status status[MOST_RULES];
     msec next_look;

@@ -170,6 +170,7 @@ struct situation {
     enum supply supply;
     struct share share;
     struct plan_advice plan;
+    struct place_terms place;
 };
 
 /* No group yet, and no limit of any kind. */

@@ -42,6 +42,7 @@ static const struct field step_fields[] = {
     {"workers", FIELD_VEC(struct step, workers, OBJECT), .fields = worker_fields},
     {"nodes", FIELD_VEC(struct step, nodes, OBJECT), .fields = node_fields},
     {"node_selector", FIELD(struct step, node_selector, JSON)},
+    {"placed", FIELD(struct step, placed, JSON)},
     {"suspends", FIELD(struct step, suspends, BOOL)},
     {"counts_on_room", FIELD(struct step, counts_on_room, BOOL)},
     {"timeout", FIELD(struct step, timeout, INT), .most = DAY},

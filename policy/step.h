@@ -68,8 +68,9 @@ struct step {
     VEC(struct step_worker) workers; /* to evict or drain, or for a shrink to remove */
     VEC(struct step_node) nodes;     /* to reserve */
     json_t *node_selector;           /* to merge into the pod template; usually NULL */
-    bool counts_on_room;             /* a start whose size had room when it was chosen */
-    bool suspends;                   /* it reaches size 0 by the kind's own switch */
+    json_t *placed;      /* with that, for gputide/placed, which goes if this has no "place" */
+    bool counts_on_room; /* a start whose size had room when it was chosen */
+    bool suspends;       /* it reaches size 0 by the kind's own switch */
 
     msec timeout; /* from its beginning to its deadline; with 0 it has one try */
     enum fallback fallback;

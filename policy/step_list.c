@@ -167,7 +167,9 @@ static void add_restart(const struct step_context *context, const struct decisio
                          : situation->restart.stop_by == STOP_BY_SUSPEND;
     set_sizes(context, none, stop);
     struct step *start = add_start(context, decision->sizes, before, steps);
-    if (moves)
+    if (decision->place.moves)
+        start->placed = json_deep_copy(context->placed);
+    if (moves || decision->place.moves)
         steer(context, start);
     else
         start->counts_on_room = restart_has_room(situation, decision->sizes);
@@ -200,6 +202,7 @@ bool steps_accept_start(const struct step_context *context, struct steps *steps)
         accepted.counts_on_room = step->counts_on_room;
         accepted.groups = step->groups;
         accepted.node_selector = step->node_selector;
+        accepted.placed = step->placed;
         *step = accepted;
     }
     return true;
@@ -234,7 +237,8 @@ void steps_for_decision(const struct step_context *context, const struct decisio
             decision->sizes[i] < situation->groups[i].size)
             choose_victims(context, decision, i, step);
     step->suspends = !decision->target && context->may_suspend;
-    if (reason_is_planned(decision->trigger) && decision->target && context->can_steer)
+    if (reason_is_planned(decision->trigger) && decision->target && context->can_steer &&
+        !context->placed)
         steer(context, step);
 }
 

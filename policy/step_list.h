@@ -22,6 +22,7 @@ struct step_context {
     VEC(struct listed_worker) workers; /* by group, then index */
     const char *eviction_harm;         /* why no worker may be evicted; else NULL */
     const json_t *node_selector;       /* that leads to where the plan wants it; may be NULL */
+    const json_t *placed;              /* if it leads to a rule's place instead: as in a step */
     bool can_steer;                    /* its node selector can be changed as it is now */
     bool may_suspend;
 };

@@ -21,6 +21,7 @@ static struct step_context context_of(const struct job *job, const struct evalua
         .situation = &evaluation->situation,
         .eviction_harm = job->workload->eviction_harm,
         .node_selector = evaluation->node_selector,
+        .placed = evaluation->place.note,
         .can_steer = job->workload->can_steer,
         .may_suspend = evaluation->may_suspend,
     };
@@ -133,6 +134,8 @@ void intent_describe(const struct job *job, const struct evaluation *evaluation,
     intent->why = job_describe(job, evaluation);
     if (decision->trigger == REASON_RULE || decision->trigger == REASON_PLAN)
         intent->rule = xstrdup(policy_rule(job->policy, (size_t)decision->rule)->name);
+    else if (decision->place.moves && decision->place.rule >= 0)
+        intent->rule = xstrdup(policy_rule(job->policy, (size_t)decision->place.rule)->name);
 }
 
 /* A suspended job's size can still be edited, and the start would undo that. */

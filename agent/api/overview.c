@@ -89,6 +89,8 @@ static void add_rules(json_t *row, const struct policy *policy, const struct job
         json_set_text(item, "until", expr_text(rule->until));
         json_set_text(item, "for", duration_format(rule->hold_for).text);
         json_set_text(item, "scale", rule->scale->text);
+        if (rule_place(rule))
+            json_set_text(item, "place", place_words[rule_place(rule) - 1]);
         json_set_text(item, "state", rule_status_name((enum rule_status)decision->rule_status[i]));
         json_set_moment(item, "true_since", since, clock);
         json_set_moment(item, "active_at", counting ? since + rule->hold_for : 0, clock);

@@ -11,6 +11,17 @@ struct step_call {
     struct catalog_call *call;
 };
 
+static json_t *placed_note(const struct step_write *write)
+{
+    AUTO_JSON *note = json_deep_copy(write->step->placed);
+    if (!json_at(note, "place"))
+        return json_null();
+    if (!json_at(note, "since"))
+        json_set_text(note, "since", time_format(write->stamp).text);
+    AUTO_FREE char *text = json_to_text(note);
+    return json_string(text);
+}
+
 static json_t *annotations_for(const struct job *job, const struct step_write *write)
 {
     json_t *annotations = json_object();
@@ -23,6 +34,8 @@ static json_t *annotations_for(const struct job *job, const struct step_write *w
         json_object_set_new(annotations, ANNOTATION_COMEBACK, json_sprintf("%d", comeback));
     else if (labels_get(job->workload->annotations, ANNOTATION_COMEBACK))
         json_object_set_new(annotations, ANNOTATION_COMEBACK, json_null());
+    if (write->step->placed)
+        json_object_set_new(annotations, ANNOTATION_PLACED, placed_note(write));
     if (write->stop_note || labels_get(job->workload->annotations, ANNOTATION_STOPPED))
         json_object_set_new(annotations, ANNOTATION_STOPPED,
                             write->stop_note ? json_string(write->stop_note) : json_null());

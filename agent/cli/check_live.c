@@ -14,6 +14,12 @@ static json_t *preview_job(struct job *job)
         counting |= state->true_since && !state->active;
         state->true_since -= state->true_since ? policy_rule(job->policy, i)->hold_for : 0;
     }
+    /* The way to a place is worked out only for a rule that is active. */
+    if (counting && policy_places(job->policy)) {
+        struct evaluation evaluation;
+        job_survey(job, &evaluation, false);
+        job_gather_facts(job, &evaluation, true);
+    }
     json_t *row = overview_of_job(job, false);
     json_set_bool(row, "assumes_for", counting);
     return row;
@@ -58,6 +64,10 @@ static void print_preview(const json_t *rows, msec now)
     if (count)
         columns_print(&table, stdout, "");
     text_list_clear(&table.cells);
+    json_array_foreach (rows, i, row)
+        for (size_t j = 0; j < json_array_size(json_at(row, "place_warnings")); j++)
+            printf("warning: %s: %s\n", print_text(row, "job"),
+                   json_string_value(json_array_get(json_at(row, "place_warnings"), j)));
     printf("%sThis configuration selects %zu job%s and would resize %zu%s.\n", count ? "\n" : "",
            count, text_plural((int64_t)count), resized,
            assumed ? ", if what is true now lasts for each rule's `for`" : "");

@@ -84,7 +84,9 @@ static void add_rule(struct columns *table, const json_t *rule, const json_t *fa
     else
         columns_add(table, "%s%s", print_text(rule, "state"),
                     json_true_at(rule, "wins") ? ", wins" : "");
-    columns_add(table, "%s", print_text(rule, "scale"));
+    const char *scale = json_text_at(rule, "scale"), *place = json_text_at(rule, "place");
+    columns_add(table, "%s%s%s", scale ? scale : "", scale && *scale && place ? ", " : "",
+                place ? place : "");
 
     AUTO_BUF text = BUF(16 * KIB);
     buf_add_text(&text, json_text_at(rule, "when") ? print_text(rule, "when") : "always");

@@ -80,8 +80,14 @@ struct evaluation {
     msec expiry; /* of an annotation or a grace period; 0 if none expires */
     struct decision decision;
     struct profile_view profile;
-    /* From the planner, for the steps. */
-    const json_t *node_selector; /* the changes that lead to where it advises; may be NULL */
+    /* For the steps: the changes that lead to where the planner or a rule wants it; may be NULL. */
+    const json_t *node_selector;
+    struct {
+        const json_t *note;          /* see `placed` in a step */
+        const json_t *room_selector; /* these two take the place of those below, for its room */
+        const struct pool *room_avoids;
+        bool closes_others; /* its new selector also allows nodes outside that room */
+    } place;
     /* Optional: where the room that it asks for has to be, beyond what its template says. */
     const json_t *room_selector; /* changes to the node selector; null removes a key */
     const struct pool *room_avoids;

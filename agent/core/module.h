@@ -10,6 +10,7 @@
  * and on the facts, that they have observed. PLANNER follows BUDGETS, whose `decided` clears the
  * cost that the planner's then promises. SHARING is the last to observe: whether a share still
  * holds depends on the whole situation. PLACEHOLDERS follows it, to add the room that it holds.
+ *   PLACING follows all that add facts, as it has to know which rule is active.
  *   DRY_RUN comes before NODES, RECORDER and LEDGER, which read its modelled job.
  */
 #pragma once
@@ -51,6 +52,7 @@ struct work_reading;
     X(BUDGETS, budgets_module)                                                                     \
     X(PLANNER, planner_module)                                                                     \
     X(SHARING, sharing_module)                                                                     \
+    X(PLACING, placing_module)                                                                     \
     X(RESERVATIONS, reservations_module)                                                           \
     X(PLACEHOLDERS, placeholders_module)                                                           \
     X(RAY, ray_module)                                                                             \

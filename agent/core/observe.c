@@ -34,8 +34,7 @@ static void bar_by_state(const struct job *job, struct evaluation *evaluation)
     const struct workload *workload = job->workload;
     if (workload->state != WORKLOAD_READY)
         bar(evaluation, reasons[workload->state], workload->why);
-    if (workload->restartable && !workload->parked &&
-        job->policy->on_preemption != ON_PREEMPTION_MIGRATE)
+    if (workload->restartable && !workload->parked && !policy_moves_fixed_jobs(job->policy))
         bar(evaluation, REASON_NOT_ELASTIC, workload->why_fixed);
     if (!workload->declared && job->policy->elastic == ELASTIC_DECLARED)
         bar(evaluation, REASON_UNDECLARED,
@@ -89,9 +88,10 @@ void job_survey(struct job *job, struct evaluation *evaluation, bool thorough)
         .copes = workload->copes,
         .sized_at_start = workload->sized_at_start,
         .fixed = workload->restartable,
-        /* The planner's start fails for the sake of its new place. */
+        /* A steered start fails for the sake of its new place. */
         .refused = evaluation->now < job->refused_move.until &&
-                   !reason_is_planned(job->refused_move.trigger),
+                   !reason_is_planned(job->refused_move.trigger) &&
+                   job->refused_move.trigger != REASON_PLACE,
     };
 
     if (!job->backend->survey(job, evaluation))

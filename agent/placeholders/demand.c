@@ -160,6 +160,7 @@ static void explain_wait(struct placeholders *self, struct tally sum, struct eva
                 sum.declined ? "; the autoscaler says: " : "",
                 sum.declined ? sum.declined_why : "");
     evaluation->details[REASON_AWAITING_NODES] = self->waiting_why;
+    evaluation->details[REASON_AWAITING_PLACE] = self->waiting_why;
     if (!evaluation->details[REASON_AWAITING_ROOM])
         evaluation->details[REASON_AWAITING_ROOM] = self->waiting_why;
 }
@@ -171,6 +172,28 @@ static bool can_create(const struct placeholders *self, const struct job *job, m
            cluster_added_state(self->agent->cluster) != KUBE_WATCH_FORBIDDEN;
 }
 
+/* Only the nodes that they hold count, as they may have been made for another place. */
+static void add_place(const struct job *job, struct tally sum, struct evaluation *evaluation)
+{
+    const struct placeholders *self = module_of(job);
+    struct place_terms *terms = &evaluation->situation.place;
+    if (terms->to == terms->at || terms->obstacle)
+        return;
+    terms->can_ask = can_create(self, job, evaluation->now) && !agent_is_dry_run(job->agent);
+    for (int i = 0; i < evaluation->situation.group_count; i++)
+        terms->can_ask &= !manifest_obstacle(self->settings, job, i);
+    if (placeholders_of(job)->why != REASON_PLACE)
+        return;
+    VEC_FOREACH (pod, &self->pods->pods)
+        terms->held +=
+            !terms->seeks_zone && standing_of(*pod, job, group_of(*pod, job)) == STANDING_HELD &&
+            labels_include(cluster_node(job->agent->cluster, (*pod)->node_name)->shape.labels,
+                           evaluation->place.room_selector);
+    terms->room += terms->held;
+    terms->declined = sum.declined;
+    terms->coming = placeholders_have_autoscaler(self, job) ? sum.waiting - sum.declined : 0;
+}
+
 void demand_observe(struct placeholders *self, const struct job *job, struct evaluation *evaluation)
 {
     struct situation *situation = &evaluation->situation;
@@ -179,13 +202,17 @@ void demand_observe(struct placeholders *self, const struct job *job, struct eva
     int held[MOST_GROUPS];
     for (int i = 0; i < situation->group_count; i++) {
         struct tally tally = demand_tally(job, i);
-        add_room(job, i, tally, has_autoscaler, &situation->groups[i]);
-        sum.held += held[i] = tally.held;
+        bool is_elsewhere = placeholders_of(job)->why == REASON_PLACE;
+        if (!is_elsewhere)
+            add_room(job, i, tally, has_autoscaler, &situation->groups[i]);
+        held[i] = is_elsewhere ? 0 : tally.held;
+        sum.held += tally.held;
         sum.waiting += tally.waiting;
         sum.declined += tally.declined;
         sum.declined_why = tally.declined ? tally.declined_why : sum.declined_why;
     }
     explain_wait(self, sum, evaluation);
+    add_place(job, sum, evaluation);
     if (sum.held && placeholders_of(job)->why == REASON_COMEBACK)
         add_share(job, sum.held, evaluation);
     /* Growth that cannot have all its placeholders asks for the rest with its workers. */

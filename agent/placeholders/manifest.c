@@ -41,15 +41,27 @@ const char *manifest_obstacle(const struct placeholder_settings *settings, const
     return NULL;
 }
 
+static const json_t *room_selector(const struct evaluation *evaluation)
+{
+    bool moves = evaluation->decision.wants_room.why == REASON_PLACE;
+    return moves ? evaluation->place.room_selector : evaluation->room_selector;
+}
+
+static const struct pool *room_avoids(const struct evaluation *evaluation)
+{
+    bool moves = evaluation->decision.wants_room.why == REASON_PLACE;
+    return moves ? evaluation->place.room_avoids : evaluation->room_avoids;
+}
+
 struct short_text manifest_terms(const struct job *job, int group,
                                  const struct evaluation *evaluation)
 {
     AUTO_FREE char *selector =
-        evaluation->room_selector ? json_to_text(evaluation->room_selector) : NULL;
+        room_selector(evaluation) ? json_to_text(room_selector(evaluation)) : NULL;
     uint64_t digest =
         hash_stable_text(job->workers.groups.items[group].spec->shape->digest, selector);
-    if (evaluation->room_avoids)
-        digest = hash_stable(digest, evaluation->room_avoids, sizeof *evaluation->room_avoids);
+    if (room_avoids(evaluation))
+        digest = hash_stable(digest, room_avoids(evaluation), sizeof(struct pool));
     struct short_text terms;
     text_format(terms.text, sizeof terms.text, "%016" PRIx64, digest);
     return terms;
@@ -183,7 +195,7 @@ static void add_node_affinity(json_t *spec, const struct job *job, const struct 
                               const struct evaluation *evaluation)
 {
     bool insists = evaluation->decision.wants_room.why != REASON_MIGRATE;
-    AUTO_JSON *excluded = pools_to_avoid(job, shape, evaluation->room_avoids);
+    AUTO_JSON *excluded = pools_to_avoid(job, shape, room_avoids(evaluation));
     AUTO_JSON *own = json_array(), *narrowed = json_array(), *any = json_object();
     VEC_FOREACH (selector, &shape->affinity)
         json_array_append_new(own, selector_to_node_term(*selector));
@@ -232,7 +244,7 @@ json_t *manifest_pod(const struct placeholder_settings *settings, const struct j
     json_t *spec = idle_spec(job->agent->config);
     add_resources(spec, shape);
     add_tolerations(spec, shape);
-    add_node_selector(spec, shape, evaluation->room_selector);
+    add_node_selector(spec, shape, room_selector(evaluation));
     add_node_affinity(spec, job, shape, evaluation);
     if (wants_own_node(shape))
         add_anti_affinity(spec, settings, job, group);

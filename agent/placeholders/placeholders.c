@@ -89,6 +89,11 @@ bool placeholders_may_write(const struct placeholders *self)
     return !agent_is_dry_run(self->agent) && !gate_is_standby(&self->agent->env.gate);
 }
 
+bool placeholders_are_configured(const struct agent *agent)
+{
+    return placeholder_settings_of(agent->config);
+}
+
 bool placeholders_have_autoscaler(const struct placeholders *self, const struct job *job)
 {
     VEC_FOREACH (replica, &job->workers.replicas)

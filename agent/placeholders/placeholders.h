@@ -17,6 +17,7 @@
 
 #include "agent/core/job.h"
 
+bool placeholders_are_configured(const struct agent *agent);
 /* Adds the names of the sound nodes that the job's placeholders hold. */
 void placeholders_nodes(const struct job *job, struct text_list *names);
 

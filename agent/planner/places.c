@@ -1,6 +1,7 @@
 /* Where a planned job could run, at what price, and how much room there is. */
 #include "agent/planner/state.h"
 #include "agent/prices/prices.h"
+#include "agent/steering/selector.h"
 #include "base/number.h"
 #include "providers/kube/cluster.h"
 
@@ -16,13 +17,13 @@ const char *places_why_not_steered(const struct job *job, bool can_stop)
     bool replaces_pods = text_equal(workload->api_version, "apps/v1");
     if (!settings->steer)
         return "give it a worker group for each pool, or set plan.steer";
-    if (job->workers.groups.count != 1)
+    if (job->workers.groups.count != 1 && !workload->restartable)
         return "plan.steer is for jobs with one worker group; tie each group to a pool instead";
-    if (steers_when_parked && !settings->suspend)
+    if (steers_when_parked && !settings->suspend && !workload->restartable)
         return "its template can change only while it is suspended; set plan.suspend";
     if (!workload->can_steer && !steers_when_parked)
         return "its pod template cannot be changed; use a kind with a worker group for each pool";
-    if (!can_stop && !replaces_pods)
+    if (!can_stop && !replaces_pods && !workload->restartable)
         return "its workers move only by being stopped; set min = 0, and plan.suspend if the job "
                "has a minimum of its own";
     return NULL;
@@ -156,10 +157,11 @@ void places_survey(struct surveys *surveys, struct job *job, struct planned_job 
                    const struct evaluation *evaluation)
 {
     msec now = evaluation->now;
-    int groups = (int)job->workers.groups.count;
     struct bounds bounds;
     bounds_of(job->policy, &evaluation->situation, &bounds);
     planned->steers = !places_why_not_steered(job, bounds.unheld_floor == 0);
+    /* The groups of a steered job go together, and would count the same nodes. */
+    int groups = planned->steers ? 1 : (int)job->workers.groups.count;
     for (int group = 0; group < MOST_GROUPS; group++)
         surveys_hold(surveys, &planned->surveys[group],
                      group < groups ? job->workers.groups.items[group].shape : NULL,
@@ -189,17 +191,8 @@ void places_survey(struct surveys *surveys, struct job *job, struct planned_job 
 
 json_t *places_steering(const struct job *job, const struct place *place)
 {
-    json_t *changes = json_deep_copy(place->selector);
-    const struct selector *selector = job->workers.groups.items[0].spec->shape->node_selector;
-    const char *key, *value;
-    for (size_t cursor = 0; selector_next_equality(selector, &cursor, &key, &value);) {
-        const char *wanted = json_string_value(json_object_get(changes, key));
-        if (text_equal(wanted, value))
-            json_object_del(changes, key);
-        else if (!wanted && is_steered_label(key, value))
-            json_object_set_new(changes, key, json_null());
-    }
-    return changes;
+    return steering_changes(job->workers.groups.items[0].spec->shape->node_selector,
+                            place->selector);
 }
 
 void places_clear(struct surveys *surveys, struct planned_job *planned)

@@ -6,7 +6,7 @@
 bool pose_may_suspend(const struct job *job)
 {
     return job->policy->plan->suspend && job->workload->can_suspend &&
-           job->workers.groups.count == 1;
+           job->workers.groups.count == 1 && !job->workload->restartable;
 }
 
 void pose_allow_suspension(const struct job *job, struct situation *situation)

@@ -10,7 +10,7 @@
 
 #include "agent/core/agent.h"
 #include "agent/planner/goal.h"
-#include "agent/planner/survey.h"
+#include "agent/steering/survey.h"
 #include "policy/plan/advise.h"
 
 #include <math.h>

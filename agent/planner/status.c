@@ -235,10 +235,12 @@ void planning_diagnose(void *self, struct job *job, const struct evaluation *eva
     if (!planned->goal.deadline)
         return;
     diagnose_places(job, planned, doctor);
-    if (job->policy->plan->suspend && !job->workload->can_suspend)
+    if (job->workload->restartable && job->policy->min)
+        doctor_find(doctor, VERDICT_WARNING, "plan", "it cannot wait for spot; set min = 0");
+    else if (job->policy->plan->suspend && !job->workload->can_suspend)
         doctor_find(doctor, VERDICT_WARNING, "plan",
                     "it cannot be suspended, so it waits only if it may have size 0");
-    else if (!planned->plan.can_stop)
+    else if (!planned->plan.can_stop && !job->workload->restartable)
         doctor_find(doctor, VERDICT_WARNING, "plan",
                     "it cannot wait for spot; set min = 0, and plan.suspend if the job has a "
                     "minimum of its own");

@@ -14,6 +14,7 @@
 
 #include "base/cluster/pool.h"
 #include "base/time.h"
+#include "policy/facts.h"
 #include "signals/preempt.h"
 
 #include <stdbool.h>
@@ -47,6 +48,13 @@ bool preemption_job_runs_on(const struct job *job, const char *node);
 bool preemption_is_own_protection(const struct kube_pod *pod);
 #define OWN_PROTECTION_SUFFIX "0s7ms"
 #define PROTECTED_DRAIN_TIME (5 * MINUTE)
+
+/*
+ * preempt.rate of pools that a job of this many workers left so long ago. Where few nodes are left
+ * to be reclaimed, that time counts as calm time of its workers, so that the rate falls.
+ */
+struct fact preemption_rate_left(const struct agent *agent, const struct pool *pools, int count,
+                                 int workers, msec away);
 
 /* Grows whenever one of the answers above may have changed. */
 uint64_t preemption_version(const struct agent *agent);

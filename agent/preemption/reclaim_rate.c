@@ -98,6 +98,13 @@ static void add_pool(struct tally *tally, const struct pool *pool)
     rates_sum(tally->rates, pool, tally->now, &tally->sum);
 }
 
+static struct fact rate_of(const struct preemption *self, struct exposure sum)
+{
+    return sum.node_time >= self->keys->preemption->rate_after
+               ? fact_known(sum.reclaims * (double)HOUR / (double)sum.node_time, 0)
+               : fact_unknown("its pools have not been watched for long enough yet");
+}
+
 void reclaim_rate_observe(struct preemption *self, const struct job *job,
                           struct evaluation *evaluation)
 {
@@ -118,9 +125,19 @@ void reclaim_rate_observe(struct preemption *self, const struct job *job,
             add_pool(&tally, &pool);
         }
     }
-    evaluation->facts.of[FACT_PREEMPT_RATE] =
-        tally.sum.node_time >= self->keys->preemption->rate_after
-            ? fact_known(tally.sum.reclaims * (double)HOUR / (double)tally.sum.node_time, 0)
-            : fact_unknown("its pools have not been watched for long enough yet");
+    evaluation->facts.of[FACT_PREEMPT_RATE] = rate_of(self, tally.sum);
     VEC_CLEAR(&tally.pools);
+}
+
+struct fact preemption_rate_left(const struct agent *agent, const struct pool *pools, int count,
+                                 int workers, msec away)
+{
+    const struct preemption *self = agent->modules[MODULE_PREEMPTION];
+    struct exposure sum = {0};
+    for (int i = 0; i < count; i++)
+        rates_sum(&self->incidents.rates, &pools[i], agent_now(agent), &sum);
+    msec as_if_stayed = sum.node_time + workers * (away < DAY ? away : DAY);
+    sum.node_time =
+        time_latest(sum.node_time, as_if_stayed < workers * DAY ? as_if_stayed : workers * DAY);
+    return rate_of(self, sum);
 }

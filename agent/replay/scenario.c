@@ -44,8 +44,7 @@ void scenario_job_situation(const struct scenario_job *scenario_job, struct situ
     for (size_t i = 0; i < job->sizes.count; i++)
         situation->own_sizes[i] = job->sizes.items[i];
     situation->restart.fixed = job->restartable;
-    if (!job->elastic &&
-        !(job->restartable && scenario_job->policy->on_preemption == ON_PREEMPTION_MIGRATE))
+    if (!job->elastic && !(job->restartable && policy_moves_fixed_jobs(scenario_job->policy)))
         situation->barred = REASON_NOT_ELASTIC;
 }
 

@@ -18,7 +18,8 @@ enum {
 struct choice {
     const struct job *job;
     bool avoids_risk;
-    bool by_rank; /* the workers that stay are those of the lowest ranks */
+    bool by_rank;       /* the workers that stay are those of the lowest ranks */
+    const json_t *only; /* the labels of the nodes that it may start on; NULL for any */
     msec lasts;
     struct step step;
 };
@@ -49,6 +50,8 @@ static enum reservation_type type_for(const struct choice *choice, const struct 
     const struct agent *agent = choice->job->agent;
     if (preemption_node_doomed(agent, node))
         return RESERVATION_DOOMED;
+    if (!labels_include(node->shape.labels, choice->only))
+        return RESERVATION_AT_RISK;
     return choice->avoids_risk && preemption_pool_at_risk(agent, &node->shape.pool)
                ? RESERVATION_AT_RISK
                : RESERVATION_KEEP;
@@ -276,6 +279,9 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         .job = job,
         .avoids_risk = evaluation->decision.trigger == REASON_RISK_MIGRATE,
         .by_rank = whole_nodes_pick_victims(&evaluation->situation, &evaluation->decision),
+        .only = evaluation->decision.place.moves && evaluation->place.closes_others
+                    ? evaluation->place.room_selector
+                    : NULL,
         .lasts = evaluation->situation.grace + TIME_TO_START,
         .step.type = STEP_RESERVE,
     };
@@ -283,7 +289,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         choice.lasts += steps->items[i].timeout;
     if (moves)
         close_nodes(&choice);
-    if (!start)
+    if (!start || start->placed)
         keep_bought_nodes(&choice);
     /* A job that is steered elsewhere has no use for its nodes. */
     if (start && !start->node_selector) {

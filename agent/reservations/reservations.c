@@ -41,7 +41,7 @@ const struct reservation_settings *reservation_settings_of(const struct config *
 static bool plans_restarts(const struct policy *policy)
 {
     return policy->on_preemption == ON_PREEMPTION_MIGRATE ||
-           policy->resize_by != RESIZE_BY_IN_PLACE;
+           policy->resize_by != RESIZE_BY_IN_PLACE || policy_places(policy);
 }
 
 bool reservations_are_allowed(const struct config *config, const struct policy *policy)

@@ -74,7 +74,7 @@ static bool is_needed(const struct agent *agent, const struct kube_pod *pod)
     if (type == RESERVATION_DOOMED)
         return preemption_node_doomed(agent, node);
     if (type == RESERVATION_AT_RISK)
-        return preemption_pool_at_risk(agent, &node->shape.pool) &&
+        return (preemption_pool_at_risk(agent, &node->shape.pool) || policy_places(job->policy)) &&
                (is_restarting(job) || awaits_workers(job));
     if (type == RESERVATION_VACATED)
         return job->change || is_restarting(job) || awaits_workers(job);

@@ -77,6 +77,16 @@ bool labels_next(const struct labels *labels, size_t *cursor, const char **key, 
     return true;
 }
 
+bool labels_include(const struct labels *labels, const json_t *wanted)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)wanted, key, value)
+        if (json_is_string(value) && !text_equal(labels_get(labels, key), json_string_value(value)))
+            return false;
+    return true;
+}
+
 bool labels_equal(const struct labels *a, const struct labels *b)
 {
     if (!a || !b)

@@ -18,6 +18,8 @@ const char *labels_get(const struct labels *labels, const char *key);
 /* Start `cursor` at 0. */
 bool labels_next(const struct labels *labels, size_t *cursor, const char **key, const char **value);
 bool labels_equal(const struct labels *a, const struct labels *b);
+/* Whether it has each string member of the JSON object, which may be NULL. */
+bool labels_include(const struct labels *labels, const json_t *wanted);
 
 /* kubectl's syntax: "team=ml,tier!=dev,env in (a,b),!legacy". An empty text is refused. */
 struct selector *selector_parse(const char *text, struct error *error);

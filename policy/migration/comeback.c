@@ -23,7 +23,8 @@ bool comeback_is_due(const struct decision_context *context, const struct decisi
 static bool pays(const struct decision_context *context, int target, struct decision *decision)
 {
     const struct fact *rate = &context->facts->of[FACT_PREEMPT_RATE];
-    if (!rate->known || rate->value <= 0)
+    /* On on-demand, the rate is that of the pools that it left. */
+    if (!rate->known || rate->value <= 0 || context->situation->place.at == PLACE_ON_DEMAND)
         return true;
     double horizon = (double)HOUR / (rate->value * target);
     msec cost = restart_cost_expected(context->state, context->policy, context->situation);
@@ -66,7 +67,7 @@ static int find_blocker(const struct decision_context *context, const struct dec
         bool is_open =
             decision->rule_status[i] == RULE_COUNTING ||
             (decision->rule_status[i] == RULE_UNKNOWN && !lacks_only_usage(context, rule));
-        if (!is_open || rule->scale->kind == SCALE_HOLD)
+        if (!is_open || rule->scale->kind == SCALE_HOLD || rule->scale->kind == SCALE_NONE)
             continue;
         int asked = rule_asks(rule, context->situation, &context->bounds, context->state->initial);
         if (rule_is_relative(rule) ? asked < context->size : asked < target)

@@ -124,6 +124,7 @@ static void model_situation(const struct model *model, const struct policy *poli
     situation->share.rationed = situation->floor_expired = false;
     situation->share.ceiling = int_max(situation->share.ceiling, situation_size(situation));
     /* The model has sizes, and no places to move between. */
+    situation->place = (struct place_terms){0};
     situation->plan.moves = situation->plan.by_stop = situation->restart.stopped = false;
     if (policy->on_preemption != ON_PREEMPTION_SCALE_IN)
         hide_losses(situation);

@@ -34,6 +34,22 @@ static struct plan_option ask_while_waiting(const struct plan_job *job, const st
     return (struct plan_option){best, size};
 }
 
+/* A job of fixed size cannot shrink to nothing. It asks for spot nodes, and waits for them. */
+static struct plan_option wait_on_spot(const struct plan_job *job, const struct plan *plan)
+{
+    const struct plan_problem *problem = &plan->problem;
+    int best = -1;
+    for (int i = 0; i < problem->pool_count; i++) {
+        const struct plan_pool *pool = &problem->pools[i];
+        if (pool->spot && plan->place_of[i] == plan->asked)
+            return (struct plan_option){0};
+        if (pool->spot && (best < 0 || pool->price < problem->pools[best].price))
+            best = i;
+    }
+    return best < 0 ? (struct plan_option){0}
+                    : (struct plan_option){best, situation_size(job->situation)};
+}
+
 /* What is given up comes back only as growth. NULL if nothing would refuse that. */
 static const char *why_not_regrown(const struct plan_job *job, int place, int size)
 {
@@ -61,7 +77,7 @@ static void advise(const struct plan_job *job, struct plan *plan, struct plan_op
     /* Workers that are already there need no steering. The rest move by way of size 0. */
     int size = situation_size(situation);
     bool is_there = plan_option_equal(option, plan->problem.current) &&
-                    situation->groups[0].count.running >= size;
+                    situation_count(situation).running >= size;
     advice->moves = job->steers && !place->is_selected && !is_there;
     advice->by_stop = advice->moves && size && plan->can_stop;
     if (advice->by_stop)
@@ -72,8 +88,14 @@ static void advise_verdict(const struct plan_job *job, struct plan *plan)
 {
     const struct plan_problem *problem = &plan->problem;
     const struct plan_verdict *verdict = &plan->verdict;
-    struct plan_option option =
-        verdict->choice.size ? verdict->choice : ask_while_waiting(job, plan);
+    bool is_fixed = job->situation->restart.fixed;
+    struct plan_option option = verdict->choice.size ? verdict->choice
+                                : is_fixed           ? wait_on_spot(job, plan)
+                                                     : ask_while_waiting(job, plan);
+    if (is_fixed && !option.size) {
+        advise_no_change(job, plan);
+        return;
+    }
     int size = situation_size(job->situation);
     bool urgent = verdict->urgent && verdict->choice.size;
     bool must_regrow =

@@ -20,6 +20,9 @@ static int capacity_of(const struct plan_job *job, const struct plan_place *plac
     /* An autoscaler is trusted to bring on-demand nodes for the size that the owner asked for. */
     if (!place->spot && job->policy->growth == GROWTH_REQUEST)
         room = int_max(room, job->initial);
+    int size = situation_size(job->situation);
+    if (job->situation->restart.fixed && job->steers)
+        return room >= size ? size : 0;
     room = int_min(room, job->situation->groups[place->group].max);
     return room ? room + plan_left_elsewhere(job->situation, place->group) : 0;
 }
@@ -48,13 +51,18 @@ struct plan_option plan_current(const struct plan_job *job)
         return (struct plan_option){0};
     struct headcount count = situation_count(job->situation);
     int room = int_max(capacity_of(job, &job->places[place]), count.running - count.doomed);
-    return (struct plan_option){place, int_min(situation_size(job->situation), room)};
+    int size = situation_size(job->situation);
+    if (job->situation->restart.fixed && room < size)
+        room = 0;
+    return (struct plan_option){place, int_min(size, room)};
 }
 
 static void pose_sizes(const struct plan_job *job, struct plan_problem *problem,
                        const struct bounds *bounds, int size)
 {
     plan_take_bounds(problem, bounds, job->initial);
+    /* A job of fixed size waits at that size, with pods that ask for spot nodes. */
+    problem->may_wait |= job->situation->restart.fixed && job->steers && !job->policy->min;
     if (bounds_allow(bounds, size))
         plan_include_size(problem, size);
 }
@@ -130,7 +138,8 @@ static void pose_work(const struct plan_job *job, struct plan *plan)
     problem->move_cost = job->move_cost;
     problem->region = job->region;
     problem->stall = job->stall;
-    problem->stop = job->steers && plan->can_stop ? job->stop : 0;
+    problem->stop =
+        job->steers && (plan->can_stop || job->situation->restart.fixed) ? job->stop : 0;
     problem->work_left = job->work - job->done;
     if (problem->work_left <= 0) {
         problem->work_left = job->work * overrun;

@@ -1,7 +1,8 @@
-#include "agent/planner/survey.h"
+#include "agent/steering/survey.h"
 
 #include "agent/preemption/preemption.h"
 #include "agent/prices/prices.h"
+#include "agent/steering/selector.h"
 #include "providers/kube/cluster.h"
 
 #include <utlist.h>
@@ -29,21 +30,6 @@ struct surveys {
     VEC(struct counted_node *) marked;
     uint64_t notices; /* the version of them that `is_doomed` has */
 };
-
-bool is_steered_label(const char *key, const char *value)
-{
-    return text_equal(key, "topology.kubernetes.io/zone") || is_capacity_label(key, value);
-}
-
-static json_t *steered_labels(const struct labels *labels)
-{
-    json_t *steered = json_object();
-    const char *key, *value;
-    for (size_t cursor = 0; labels_next(labels, &cursor, &key, &value);)
-        if (is_steered_label(key, value))
-            json_set_text(steered, key, value);
-    return steered;
-}
 
 static struct selector *unsteered(const struct selector *selector)
 {
@@ -80,7 +66,7 @@ static int room_on(const struct pod_shape *shape, const struct kube_node *node,
 static int site_of(const struct surveys *self, struct survey *survey, const struct node *node)
 {
     double share = node_share(survey->shape, node);
-    AUTO_JSON *selector = survey->unsteered ? steered_labels(node->labels) : NULL;
+    AUTO_JSON *selector = survey->unsteered ? steered_labels_of_node(node->labels) : NULL;
     struct site own = {.pool = prices_pool_of(self->agent, node), .share = share > 0 ? share : 1};
     VEC_FOREACH (site, &survey->sites)
         if (pool_equal(&site->pool, &own.pool) && site->share == own.share &&

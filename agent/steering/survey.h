@@ -40,6 +40,3 @@ void surveys_hold(struct surveys *surveys, struct survey **held, const struct po
 /* For each site, its room if the job's own pods were not there. The caller frees it. */
 int64_t *surveys_room_for(const struct surveys *surveys, const struct survey *survey,
                           const struct job *job);
-
-/* The zone and the capacity type are steered. The instance type is not: rates depend on it. */
-bool is_steered_label(const char *key, const char *value);

@@ -1,0 +1,18 @@
+/* The part of a node selector that gputide steers by, as a JSON object of labels. */
+#pragma once
+
+#include "base/cluster/labels.h"
+
+#define STEERED_ZONE "topology.kubernetes.io/zone"
+
+/* The zone and the capacity type are steered. The instance type is not: rates depend on it. */
+bool is_steered_label(const char *key, const char *value);
+json_t *steered_labels_of_node(const struct labels *labels);
+json_t *steered_labels_of_selector(const struct selector *selector);
+/* What turns the selector's steered labels into `wanted`; null removes a key. Empty if they are. */
+json_t *steering_changes(const struct selector *selector, const json_t *wanted);
+/* Whether `labels` has each of `wanted`. */
+bool steered_labels_include(const json_t *labels, const json_t *wanted);
+/* The value that a capacity label has on spot nodes, or on the others. NULL if it has no such pair.
+ */
+const char *capacity_label_value(const char *key, bool spot);
