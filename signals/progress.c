@@ -8,6 +8,14 @@ void progress_break(struct progress *progress)
     progress->mark_count = 0;
 }
 
+void progress_move_back(struct progress *progress, msec span)
+{
+    for (size_t i = 0; i < progress->mark_count; i++)
+        progress->marks[i].time -= span;
+    if (progress->latest.time)
+        progress->latest.time = time_latest(progress->latest.time - span, 1);
+}
+
 static void add_mark(struct progress *progress, const struct progress_settings *settings,
                      struct progress_mark mark)
 {

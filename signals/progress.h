@@ -1,4 +1,4 @@
-/* Whether a job advances, and how fast, from readings of its own counter or rate. */
+/* Whether a job advances, and how fast, from readings of its counter, rate or log. */
 #pragma once
 
 #include "base/setting.h"
@@ -9,9 +9,17 @@
 /* The top-level group `progress`. */
 struct progress_settings {
     struct origin origin;
-    struct promql_template *counter, *rate; /* one of the two */
+    struct promql_template *counter, *rate; /* one of the two, unless the logs are read */
+    bool logs;
+    char *pattern;
     msec window, stall_after, recover_within;
 };
+
+/* Accepts NULL. */
+static inline bool progress_reads_logs(const struct progress_settings *settings)
+{
+    return settings && (settings->logs || settings->pattern);
+}
 
 enum {
     PROGRESS_MARKS = 12
@@ -48,6 +56,8 @@ void progress_add(struct progress *progress, const struct progress_settings *set
                   const double *value, msec longest_gap);
 /* Nothing is known about the time since the last reading. */
 void progress_break(struct progress *progress);
+/* The readings were taken this much earlier than was thought. */
+void progress_move_back(struct progress *progress, msec span);
 
 struct fact progress_rate(const struct progress *progress, const struct progress_settings *settings,
                           msec warm_at);

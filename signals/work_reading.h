@@ -7,6 +7,7 @@ enum work_unit {
     WORK_COUNTED,  /* whatever the user's query counts */
     WORK_FRACTION, /* of this run: `total` is 1 */
     WORK_SAMPLES,
+    WORK_EPOCHS,
     WORK_STEPS, /* with no total. A step may grow with the job, so two sizes do not compare */
 };
 

@@ -90,7 +90,7 @@ static void diagnose_query(const struct usage *usage, const struct job *job, int
         doctor_find(doctor, VERDICT_OK, topic, "the query gives %g", fact.value);
         return;
     }
-    bool needed = metric || policy_facts(job->policy) & FACT_BIT(FACT_JOB_RATE);
+    bool needed = metric || policy_facts(job->policy) & FACTS_OF_PROGRESS;
     AUTO_FREE char *query = progress_feed_query(&usage->queries, subject, number);
     doctor_find(doctor, needed ? VERDICT_PROBLEM : VERDICT_WARNING, topic,
                 "%s; try it in Prometheus: %s", fact.note, query ? query : "(too long to show)");
@@ -101,6 +101,8 @@ void usage_diagnose(void *self, struct job *job, const struct evaluation *evalua
 {
     (void)evaluation;
     const struct usage *usage = self;
+    if (job && usage->logs.settings)
+        usage_diagnose_logs(usage, job, doctor);
     if (!job || !usage->gpus.provider)
         return;
     diagnose_gpus(usage, job, doctor);

@@ -1,7 +1,9 @@
-/* The user's own queries as facts, and the alerts about jobs that do not advance. */
+/* Progress and the user's own queries as facts, and the alerts about jobs that do not advance. */
 #include "agent/core/alert.h"
 #include "agent/usage/state.h"
 #include "agent/usage/usage.h"
+
+#include <math.h>
 
 struct alert_key {
     char text[128];
@@ -15,29 +17,73 @@ static struct alert_key key_of(const struct job *job, enum reason reason)
     return key;
 }
 
-static struct fact progress_answer(const struct usage *usage, const struct job *job, msec warm_at)
+/* NULL unless progress is watched, in either way. */
+static const struct progress_settings *watched(const struct usage *usage)
 {
-    if (!usage->queries.plan.progress)
-        return fact_unknown("the configuration has no `progress` group");
-    if (!(usage_of(job)->subject.wanted & QUERY_BIT(QUERY_PROGRESS)))
-        return fact_unknown("no worker is running");
-    return progress_feed_fact(&usage->queries, &usage_of(job)->subject, QUERY_PROGRESS,
-                              agent_now(usage->agent), warm_at);
+    return usage->logs.settings ? usage->logs.settings : usage->queries.plan.progress;
+}
+
+bool usage_reads_logs(const struct agent *agent)
+{
+    return ((const struct usage *)agent->modules[MODULE_USAGE])->logs.settings;
+}
+
+double usage_stated_work(const struct job *job)
+{
+    char text[40];
+    double work = 0;
+    text_copy(text, sizeof text, labels_get(job->workload->annotations, ANNOTATION_WORK));
+    return text_to_real(text_trim(text), &work) && work > 0 ? work : 0;
+}
+
+struct job_progress usage_no_progress(const char *why)
+{
+    struct fact unknown = fact_unknown(why);
+    return (struct job_progress){.rate = unknown, .work = unknown, .done = unknown, .eta = unknown};
+}
+
+void usage_derive_end(struct job_progress *seen, const char *why_no_total)
+{
+    if (!seen->work.known || !seen->total) {
+        seen->done = seen->eta = seen->work.known ? fact_unknown(why_no_total) : seen->work;
+        return;
+    }
+    double left = fmax(seen->total - seen->work.value, 0);
+    seen->done = fact_known(fmin(seen->work.value / seen->total, 1), seen->work.as_of);
+    seen->eta = !left                  ? fact_known(0, seen->work.as_of)
+                : !seen->rate.known    ? seen->rate
+                : seen->rate.value > 0 ? fact_known(left / seen->rate.value, seen->rate.as_of)
+                                       : fact_unknown("the job makes no progress");
+}
+
+static struct job_progress queried_progress(const struct usage *usage, const struct job *job,
+                                            msec warm_at)
+{
+    const struct progress_settings *settings = usage->queries.plan.progress;
+    const struct subject *subject = &usage_of(job)->subject;
+    if (!(subject->wanted & QUERY_BIT(QUERY_PROGRESS)))
+        return usage_no_progress("no worker is running");
+    struct fact answer =
+        progress_feed_fact(&usage->queries, subject, QUERY_PROGRESS, agent_now(usage->agent), 0);
+    if (!answer.known)
+        return usage_no_progress(answer.note);
+    struct job_progress seen = {
+        .rate = progress_rate(&subject->progress, settings, warm_at),
+        .work = settings->counter ? answer : fact_unknown("`progress` has no `counter`"),
+        .total = usage_stated_work(job),
+    };
+    usage_derive_end(&seen, "the counter's final value is not known; annotate the job with it, "
+                            "as " ANNOTATION_WORK);
+    return seen;
 }
 
 struct job_progress usage_progress(const struct job *job, msec warm_at)
 {
     const struct usage *usage = job->agent->modules[MODULE_USAGE];
-    const struct progress_settings *settings = usage->queries.plan.progress;
-    struct fact answer = progress_answer(usage, job, 0);
-    if (!answer.known)
-        return (struct job_progress){.rate = answer, .work = answer, .done = answer, .eta = answer};
-    return (struct job_progress){
-        .rate = progress_rate(&usage_of(job)->subject.progress, settings, warm_at),
-        .work = settings->counter ? answer : fact_unknown("`progress` has no `counter`"),
-        .done = fact_unknown("a query gives no total"),
-        .eta = fact_unknown("a query gives no total"),
-    };
+    if (!watched(usage))
+        return usage_no_progress("the configuration has no `progress` group");
+    return usage->logs.settings ? usage_logged_progress(usage, job, warm_at)
+                                : queried_progress(usage, job, warm_at);
 }
 
 static bool names_pods(const struct progress_plan *plan, int number)
@@ -102,7 +148,7 @@ static void observe_metrics(const struct usage *usage, const struct job *job,
 /* Why what was said about the job's progress no longer holds; NULL if it may. */
 static const char *acquittal(const struct usage *usage, const struct job *job, enum reason reason)
 {
-    if (!usage->queries.plan.progress)
+    if (!watched(usage))
         return "progress is no longer watched";
     if (usage_of(job)->verdict.advancing)
         return "the job makes progress again";
@@ -126,12 +172,19 @@ void usage_update_queries(struct usage *usage, struct job *job, const struct eva
     state->verdict = (struct progress_verdict){0};
     if (usage->queries.plan.prometheus)
         follow(usage, job);
-    if (!usage->queries.plan.progress)
+    if (!watched(usage))
         return;
-    if (!(state->subject.wanted & QUERY_BIT(QUERY_PROGRESS)))
-        progress_break(&state->subject.progress);
-    state->verdict = progress_judge(&state->subject.progress, usage->queries.plan.progress,
-                                    &job->state, job->policy->warmup, evaluation->warm_at);
+    struct progress *progress = &state->subject.progress;
+    bool runs = state->subject.wanted & QUERY_BIT(QUERY_PROGRESS);
+    if (usage->logs.settings) {
+        usage_update_logs(usage, job, evaluation->now);
+        progress = &state->log.track.progress;
+        runs = state->log.running_since;
+    }
+    if (!runs)
+        progress_break(progress);
+    state->verdict = progress_judge(progress, watched(usage), &job->state, job->policy->warmup,
+                                    evaluation->warm_at);
     text_format(state->detail, sizeof state->detail, "no progress has been seen for %s",
                 duration_format(state->verdict.flat_for).text);
 }
@@ -157,13 +210,15 @@ void usage_observe_queries(const struct usage *usage, const struct job *job,
 {
     if (usage->queries.plan.prometheus)
         observe_metrics(usage, job, evaluation);
-    if (usage->queries.plan.progress)
+    if (watched(usage))
         observe_progress(usage, job, evaluation);
     struct job_progress progress = usage_progress(job, evaluation->warm_at);
     evaluation->facts.of[FACT_JOB_RATE] = progress.rate;
     evaluation->facts.of[FACT_JOB_DONE] = progress.done;
     evaluation->facts.of[FACT_JOB_ETA] = progress.eta;
-    expire_with(usage, evaluation, progress.rate);
+    /* Each read of a log is followed by an evaluation, also one that fails. */
+    if (!usage->logs.settings)
+        expire_with(usage, evaluation, progress.rate);
 }
 
 static void raise_about(struct job *job, enum reason reason, enum severity severity,

@@ -1,5 +1,7 @@
 #include "agent/usage/settings.h"
 
+#include "signals/logs/pattern.h"
+
 #include <string.h>
 
 static void *parse_query(const char *text, struct error *error)
@@ -12,6 +14,11 @@ static void release_query(void *template)
     promql_free(template);
 }
 
+static void *parse_pattern(const char *text, struct error *error)
+{
+    return log_pattern_check(text, error) ? xstrdup(text) : NULL;
+}
+
 #define QUERY(owner, field)                                                                        \
     SETTING(owner, field, PARSED), .parse = parse_query, .release = release_query
 #define SPAN(field, default_span)                                                                  \
@@ -21,6 +28,9 @@ static void release_query(void *template)
 static const struct setting progress_keys[] = {
     {QUERY(struct progress_settings, counter)},
     {QUERY(struct progress_settings, rate)},
+    {SETTING(struct progress_settings, logs, BOOL), .later = true},
+    {SETTING(struct progress_settings, pattern, PARSED), .parse = parse_pattern, .release = free,
+     .later = true},
     {SPAN(window, "5m")},
     {SPAN(stall_after, "15m")},
     {SPAN(recover_within, "10m")},
@@ -39,10 +49,16 @@ static void check_progress(void *values, struct faults *faults)
 {
     const struct progress_settings *progress = values;
     const struct promql_template *query = progress->counter ? progress->counter : progress->rate;
-    if (was_written(&progress->origin, "counter") == was_written(&progress->origin, "rate"))
+    int queries =
+        was_written(&progress->origin, "counter") + was_written(&progress->origin, "rate");
+    bool reads_logs = progress->logs || was_written(&progress->origin, "pattern");
+    if (reads_logs && queries)
+        setting_fault(faults, values, progress->logs ? "logs" : "pattern",
+                      "progress comes from the logs or from a query; remove one of them");
+    else if (!reads_logs && queries != 1)
         setting_fault(faults, values, "rate",
                       "`progress` needs either `counter`, a query for the work done so far, or "
-                      "`rate`, one for the work per second");
+                      "`rate`, one for the work per second, or logs = true");
     else if (query && !promql_names_job(query))
         setting_fault(faults, values, progress->counter ? "counter" : "rate",
                       "this query would give every job the same progress; select the job's series "
@@ -91,8 +107,10 @@ static void check_usage(void *values, struct faults *faults)
     if (usage->gpu ? gpu_provider_of(usage->gpu) != &exporter_provider
                    : was_written(&usage->origin, "gpu"))
         return;
-    const char *key = usage->progress ? "progress" : "metrics";
-    if (usage->progress || usage->metrics.count)
+    bool asks = usage->progress && (was_written(&usage->progress->origin, "counter") ||
+                                    was_written(&usage->progress->origin, "rate"));
+    const char *key = asks ? "progress" : "metrics";
+    if (asks || usage->metrics.count)
         setting_fault(faults, values, key,
                       "`%s` needs a server that answers PromQL; set gpu = { provider = "
                       "\"prometheus\"; url = \"...\"; }",
@@ -145,9 +163,11 @@ static void check_fact(const struct config *config, const struct rule *rule, con
                       "%s would always be unknown; add gpu = { provider = \"prometheus\"; url = "
                       "\"...\"; }",
                       fact);
-    if (text_equal(fact, fact_name(FACT_JOB_RATE)) && !was_written(&usage->origin, "progress"))
-        setting_fault(faults, rule, key,
-                      "%s would always be unknown; add progress = { counter = \"...\"; }", fact);
+    for (enum fact_id id = 0; id < FACT_COUNT; id++)
+        if (FACTS_OF_PROGRESS & FACT_BIT(id) && text_equal(fact, fact_name(id)) &&
+            !was_written(&usage->origin, "progress"))
+            setting_fault(faults, rule, key,
+                          "%s would always be unknown; add progress = { logs = true; }", fact);
 }
 
 static void check_condition(const struct config *config, const struct rule *rule, const char *key,
@@ -177,6 +197,11 @@ void usage_needs(const struct config *config, struct needs *needs)
     const struct usage_settings *usage = config_values(config, &usage_section);
     if (usage->gpu && gpu_provider_of(usage->gpu) == &prometheus_provider)
         managed_needs((const struct prometheus_settings *)usage->gpu, needs);
+    if (progress_reads_logs(usage->progress))
+        needs_add_kube(needs, (struct kube_need){.group = "",
+                                                 .resource = "pods/log",
+                                                 .verbs = "get",
+                                                 .why = "to read the progress that workers print"});
 }
 
 uint64_t usage_metrics_of(const struct usage_settings *settings, const struct policy *policy)

@@ -4,6 +4,9 @@
 #include "agent/core/config.h"
 #include "signals/progress_feed.h"
 
+#define FACTS_OF_PROGRESS                                                                          \
+    (FACT_BIT(FACT_JOB_RATE) | FACT_BIT(FACT_JOB_DONE) | FACT_BIT(FACT_JOB_ETA))
+
 struct usage_settings {
     struct origin origin;
     struct gpu_settings *gpu;           /* may be NULL */

@@ -6,6 +6,7 @@
 #include "agent/usage/usage.h"
 #include "signals/gpu.h"
 #include "signals/gpu_feed.h"
+#include "signals/logs/feed.h"
 
 struct usage {
     struct agent *agent;
@@ -13,6 +14,7 @@ struct usage {
     struct gpu_feed gpus;
     bool injected;
     struct progress_feed queries;
+    struct log_feed logs;
 };
 
 struct job_usage {
@@ -26,6 +28,9 @@ struct job_usage {
     struct subject subject;
     const struct policy *policy; /* that `metrics` was found for */
     uint64_t metrics;
+    struct log_subject log;
+    struct work_reading status_reading; /* the last from a TrainJob's status */
+    bool status_changed;                /* that was taken as its percentage changed */
     struct progress_verdict verdict;
     char detail[120];
 };
@@ -45,11 +50,24 @@ static inline struct job_usage *usage_of(const struct job *job)
 }
 
 /* In progress.c. */
+struct job_progress usage_no_progress(const char *why);
+/* Sets `done` and `eta` from the rest. */
+void usage_derive_end(struct job_progress *seen, const char *why_no_total);
 void usage_update_queries(struct usage *usage, struct job *job,
                           const struct evaluation *evaluation);
 void usage_observe_queries(const struct usage *usage, const struct job *job,
                            struct evaluation *evaluation);
 void usage_alert(void *self, struct job *job, const struct evaluation *evaluation);
+
+/* In logs.c. */
+/* If the configuration asks for it. A feed that runs already keeps what it has read. */
+void usage_start_logs(struct usage *usage);
+void usage_stop_logs(struct usage *usage);
+void usage_update_logs(struct usage *usage, struct job *job, msec now);
+struct job_progress usage_logged_progress(const struct usage *usage, const struct job *job,
+                                          msec warm_at);
+void usage_describe_logs(const struct usage *usage, const struct job *job, json_t *row);
+void usage_diagnose_logs(const struct usage *usage, const struct job *job, struct doctor *doctor);
 
 /* In doctor.c. */
 void usage_diagnose(void *self, struct job *job, const struct evaluation *evaluation,

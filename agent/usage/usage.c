@@ -41,15 +41,17 @@ static void start_feeds(struct usage *usage)
     struct env *env = &usage->agent->env;
     const struct usage_settings *settings = config_values(usage->agent->config, &usage_section);
     usage->settings = settings;
+    usage_start_logs(usage);
     if (!settings->gpu || usage->injected)
         return;
     const struct gpu_provider *provider = gpu_provider_of(settings->gpu);
     gpu_feed_start(&usage->gpus, env, provider, provider->open(env, settings->gpu), settings->gpu);
-    if (settings->progress || settings->metrics.count)
+    const struct progress_settings *progress = usage->logs.settings ? NULL : settings->progress;
+    if (progress || settings->metrics.count)
         progress_feed_start(&usage->queries, env,
                             (struct progress_plan){
                                 .prometheus = (const struct prometheus_settings *)settings->gpu,
-                                .progress = settings->progress,
+                                .progress = progress,
                                 .metrics = settings->metrics,
                             });
 }
@@ -90,6 +92,8 @@ static void reconfigure(void *self, const struct config *old)
             gpu_feed_forget(&usage->gpus);
         gpu_feed_stop(&usage->gpus);
     }
+    if (!setting_same(before->progress, after->progress))
+        usage_stop_logs(usage);
     progress_feed_stop(&usage->queries);
     if (!same_source || !are_queries_same(before, after) || usage->queries.poller.retry.failures)
         progress_feed_forget(&usage->queries);
@@ -118,6 +122,7 @@ static void stop(void *self)
     struct usage *usage = self;
     gpu_feed_stop(&usage->gpus);
     gpu_feed_forget(&usage->gpus);
+    usage_stop_logs(usage);
     progress_feed_stop(&usage->queries);
     while (usage->queries.subjects)
         progress_feed_drop(&usage->queries, usage->queries.subjects);
@@ -165,7 +170,7 @@ static void update_gpus(struct usage *usage, struct job *job, const struct evalu
 static void update(void *self, struct job *job, const struct evaluation *evaluation)
 {
     struct usage *usage = self;
-    if (!usage->gpus.provider && !*usage_slot(job))
+    if (!usage->gpus.provider && !usage->logs.settings && !*usage_slot(job))
         return;
     update_gpus(usage, job, evaluation);
     usage_update_queries(usage, job, evaluation);
@@ -205,8 +210,10 @@ static void forget(void *self, struct job *job, bool deleted)
 {
     (void)deleted;
     AUTO_FREE struct job_usage *state = *usage_slot(job);
-    if (state)
+    if (state) {
         progress_feed_drop(&((struct usage *)self)->queries, &state->subject);
+        log_feed_drop(&state->log);
+    }
     *usage_slot(job) = NULL;
 }
 
@@ -226,7 +233,10 @@ static void describe(void *self, json_t *status)
 static void describe_job(void *self, struct job *job, bool in_full, json_t *row)
 {
     const struct job_usage *state = *usage_slot(job);
-    if (!((struct usage *)self)->gpus.provider || !state || !state->gpus.gpus)
+    const struct usage *usage = self;
+    if (in_full && usage->logs.settings)
+        usage_describe_logs(usage, job, row);
+    if (!usage->gpus.provider || !state || !state->gpus.gpus)
         return;
     json_t *gpu = json_child_object(row, "gpu");
     json_set_int(gpu, "gpus", state->gpus.gpus);

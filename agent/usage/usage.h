@@ -1,8 +1,8 @@
 /*
  * GPU usage, progress and the user's own metrics.
  *
- * Two feeds in signals/ poll for them: one for the GPUs of all jobs, and one for each job's
- * queries. This folder turns their readings into a job's facts, and alerts about a job that does
+ * Three feeds in signals/ poll for them: for the GPUs of all jobs, for each job's queries, and for
+ * its log. This folder turns their readings into a job's facts, and alerts about a job that does
  * not advance or whose new workers stay idle. A reading from before the job's warm-up ended, or one
  * that is stale, gives an unknown fact and never a zero.
  */
@@ -11,6 +11,8 @@
 #include "policy/facts.h"
 #include "providers/metrics/provider.h"
 #include "signals/work_reading.h"
+
+#define ANNOTATION_WORK "gputide/work"
 
 struct agent;
 struct evaluation;
@@ -44,3 +46,7 @@ struct job_progress {
 
 /* All are unknown unless the configuration has a `progress` group. */
 struct job_progress usage_progress(const struct job *job, msec warm_at);
+/* The final value of its counter, if gputide/work gives one; else 0. */
+double usage_stated_work(const struct job *job);
+/* Whether the configuration has progress read from logs, which may give a total by themselves. */
+bool usage_reads_logs(const struct agent *agent);

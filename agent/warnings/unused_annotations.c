@@ -6,6 +6,7 @@
 #include "agent/core/log_entry.h"
 #include "agent/planner/goal.h"
 #include "agent/usage/settings.h"
+#include "agent/usage/usage.h"
 #include "policy/annotations_unused.h"
 #include "providers/operators/catalog.h"
 
@@ -30,7 +31,8 @@ static void find_in_goal(const struct job *job, struct text_list *sentences)
                                                 : ANNOTATION_DEADLINE;
     struct goal goal;
     struct error error;
-    if (!has_work && !has_deadline)
+    /* By itself, a count is the total of job.done. */
+    if (!has_deadline && (!has_work || (usage->progress && usage_stated_work(job))))
         return;
     if (!policy_plans(job->policy))
         annotations_add_unused(sentences, keys,

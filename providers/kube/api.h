@@ -13,6 +13,9 @@
 #define KUBE_JOBS_SOURCE "kubernetes/jobs"
 #define KUBE_RELATED_SOURCE "kubernetes/related"
 
+/* Calls for text have a lane of their own, so that they hold up no other. */
+#define KUBE_TEXTS_AT_ONCE 8
+
 struct kube;
 struct kube_call;
 struct kube_watch;
@@ -53,7 +56,10 @@ struct kube_request {
     enum kube_verb verb;
     const struct kube_resource *resource;
     const char *namespace, *name, *subresource;
-    const char *path; /* instead of the four above, for discovery */
+    const char *path;  /* instead of the four above, for discovery */
+    const char *query; /* of a GET, encoded */
+    /* If set, the reply is text of at most this size, such as a log, and comes as a JSON string. */
+    size_t text_limit;
     const json_t *body;
     bool trial;      /* changes nothing: a server-side dry run, or an access review */
     bool is_lease;   /* passes the gate on a standby too */

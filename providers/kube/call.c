@@ -8,8 +8,11 @@ enum {
     MOST_THROTTLED_TRIES = 3
 };
 
-static const size_t lane_widths[LANE_COUNT] = {
-    [LANE_LEASE] = 2, [LANE_URGENT] = 16, [LANE_NORMAL] = 16, [LANE_BACKGROUND] = 2};
+static const size_t lane_widths[LANE_COUNT] = {[LANE_LEASE] = 2,
+                                               [LANE_URGENT] = 16,
+                                               [LANE_NORMAL] = 16,
+                                               [LANE_TEXT] = KUBE_TEXTS_AT_ONCE,
+                                               [LANE_BACKGROUND] = 2};
 
 static const struct {
     const char *method, *content_type;
@@ -75,7 +78,8 @@ static void on_deadline(void *context)
 {
     struct kube_call *call = context;
     struct error error;
-    if (call->exchange)
+    /* A log that does not come is the kubelet's doing. */
+    if (call->exchange && call->lane != LANE_TEXT)
         server_doubt_connections(call->kube->server);
     error_set(&error, ERROR_TEMPORARY,
               call->sent ? "the API server did not answer within %s"
@@ -123,7 +127,9 @@ static void on_reply(void *context, const struct http_reply *reply, const struct
     call->exchange = NULL;
     if (error && will_resend(call, error))
         return;
-    AUTO_JSON *body = json_parse(reply->body, reply->size, &garbled);
+    AUTO_JSON *body = call->request.text_limit && !error
+                          ? json_stringn_nocheck(reply->body, reply->size)
+                          : json_parse(reply->body, reply->size, &garbled);
     if (!error && !body) {
         garbled.class = ERROR_TEMPORARY;
         error_prefix(&garbled, "the API server's reply");
@@ -145,6 +151,8 @@ static void write_path(struct buf *path, const struct kube_request *request)
         if (request->subresource)
             buf_printf(path, "/%s", request->subresource);
     }
+    if (request->query)
+        buf_printf(path, "?%s", request->query);
     if (request->verb == KUBE_GET)
         return;
     if (!strchr(buf_text(path), '?'))
@@ -171,6 +179,7 @@ static void send_to_server(void *context)
                                    .path = buf_text(&path),
                                    .content_type = body ? verbs[request->verb].content_type : NULL,
                                    .body = body,
+                                   .reply_limit = request->text_limit,
                                    .may_send = may_send,
                                    .done = on_reply,
                                    .context = call});
@@ -227,13 +236,15 @@ struct kube_call *kube_send(struct kube *kube, const struct kube_request *reques
     *own = *request;
     own->body = call->body = json_deep_copy(request->body);
     own->timeout = request->timeout ? request->timeout : 15 * SECOND;
-    const char **texts[] = {&own->namespace, &own->name, &own->subresource, &own->path};
+    const char **texts[] = {&own->namespace, &own->name, &own->subresource, &own->path,
+                            &own->query};
     kube_keep_texts(&call->strings, texts, COUNT_OF(texts));
     if (request->resource) {
         call->resource = kube_keep_resource(&call->strings, request->resource);
         own->resource = &call->resource;
     }
     call->lane = own->is_lease     ? LANE_LEASE
+                 : own->text_limit ? LANE_TEXT
                  : own->background ? LANE_BACKGROUND
                  : own->urgent     ? LANE_URGENT
                                    : LANE_NORMAL;

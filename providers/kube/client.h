@@ -10,6 +10,7 @@ enum lane {
     LANE_LEASE,
     LANE_URGENT,
     LANE_NORMAL,
+    LANE_TEXT,
     LANE_BACKGROUND,
     LANE_COUNT,
 };

@@ -40,6 +40,7 @@ const char *const kube_pod_paths[] = {
     "metadata.ownerReferences.kind",
     "metadata.ownerReferences.controller",
     "spec.affinity",
+    "spec.containers.name",
     "spec.containers.resources",
     "spec.containers.ports.hostPort",
     "spec.hostNetwork",
@@ -213,6 +214,24 @@ const char *kube_intern_at(const json_t *object, const char *path)
     return intern_text(text && *text ? text : NULL);
 }
 
+/* A GPU is an extended resource or a claim, and a sidecar has neither. */
+static const char *find_main_container(const json_t *containers)
+{
+    const json_t *container, *limit;
+    const char *resource;
+    size_t i;
+    if (json_array_size(containers) < 2)
+        return NULL;
+    json_array_foreach (containers, i, container) {
+        bool has_device = json_at(container, "resources.claims");
+        json_object_foreach (json_at(container, "resources.limits"), resource, limit)
+            has_device |= strchr(resource, '/') != NULL;
+        if (has_device)
+            return kube_intern_at(container, "name");
+    }
+    return kube_intern_at(json_array_get(containers, 0), "name");
+}
+
 bool kube_pod_read(struct kube_pod *pod, const json_t *object, struct error *error)
 {
     const json_t *metadata = json_at(object, "metadata"), *owner;
@@ -237,6 +256,7 @@ bool kube_pod_read(struct kube_pod *pod, const json_t *object, struct error *err
     pod->priority = (int32_t)json_int_at(object, "spec.priority", 0);
     pod->priority_class = kube_intern_at(object, "spec.priorityClassName");
     pod->scheduler = kube_intern_at(object, "spec.schedulerName");
+    pod->main_container = find_main_container(json_at(object, "spec.containers"));
     pod->phase = read_phase(json_text_at(object, "status.phase"));
     pod->gated = json_array_size(json_at(object, "spec.schedulingGates")) > 0;
     pod->created = json_time_at(metadata, "creationTimestamp");
@@ -267,6 +287,7 @@ void kube_pod_clear(struct kube_pod *pod)
     intern_release(pod->owner_uid);
     intern_release(pod->priority_class);
     intern_release(pod->scheduler);
+    intern_release(pod->main_container);
     intern_release(pod->disruption);
     intern_release(pod->failure);
     labels_free((struct labels *)pod->labels);

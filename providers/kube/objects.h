@@ -46,6 +46,7 @@ struct kube_pod {
     const struct pod_shape *shape;
     const char *priority_class; /* may be NULL */
     const char *scheduler;      /* may be NULL */
+    const char *main_container; /* of several, the one that most likely trains; else NULL */
     int32_t priority;
     enum pod_phase phase;
     bool ready, gated;

@@ -134,7 +134,8 @@ static void send_now(struct exchange *exchange)
                                          .proxy = login->proxy,
                                          .timeout = DAY,
                                          .longest_idle = longest_idle(exchange->server),
-                                         .reply_limit = KUBE_LARGEST_OBJECT,
+                                         .reply_limit = request->reply_limit ? request->reply_limit
+                                                                             : KUBE_LARGEST_OBJECT,
                                          .stream = request->stream ? on_data : NULL,
                                          .done = on_reply,
                                          .context = exchange});

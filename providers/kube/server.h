@@ -11,6 +11,7 @@ struct exchange;
 struct exchange_request {
     const char *method, *path; /* the path includes the query */
     const char *accept, *content_type, *body;
+    size_t reply_limit; /* by default, that of the largest object */
     /* Optional. Asked just before each sending. */
     bool (*may_send)(void *context, struct error *error);
     void (*stream)(void *context, const char *data, size_t size);

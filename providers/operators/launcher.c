@@ -167,6 +167,18 @@ static bool copes(const struct launcher *launcher)
            (command_line_runs(line, "ray") && command_line_runs(line, "start"));
 }
 
+/* A script that also has a number of steps stops at whichever comes first. */
+static void find_epochs(struct workload *workload, const struct command_line *line)
+{
+    static const char *const keys[] = {"max_epochs", "num_train_epochs", "num_epochs", "epochs"};
+    const char *steps = command_line_key(line, "max_steps");
+    for (size_t i = 0; i < COUNT_OF(keys) && !workload->epochs; i++) {
+        int epochs = command_line_count(command_line_key(line, keys[i]));
+        if (epochs > 0 && epochs < MOST_WORKERS && (!steps || text_equal(steps, "-1")))
+            workload->epochs = epochs;
+    }
+}
+
 bool launch_add_workers(struct launch *launch, struct workload *workload, const json_t *template)
 {
     int place = (int)workload->groups.count - 1;
@@ -181,6 +193,7 @@ bool launch_add_workers(struct launch *launch, struct workload *workload, const 
     if (!launcher.is_alone)
         find_host(workload, &launcher.line);
     find_restarts(workload, &launcher);
+    find_epochs(workload, &launcher.line);
     shutdown_read(&workload->shutdown, template, &launcher.line, launcher.has_range);
     add_member(launch, &launcher, place, group->size);
     launch->needs_all |= !copes(&launcher);
@@ -278,6 +291,7 @@ void launcher_read_shutdown(struct workload *workload, const json_t *template)
 {
     AUTO_COMMAND_LINE line = {0};
     command_line_read(&line, template);
+    find_epochs(workload, &line);
     shutdown_read(&workload->shutdown, template, &line, false);
 }
 

@@ -41,6 +41,13 @@ struct worker_group {
     const struct pod_shape *shape;
 };
 
+/* What a job's status says of its progress. */
+struct own_progress {
+    wall_time updated; /* 0 if it says nothing */
+    double done;       /* from 0 to 1 */
+    msec left;         /* 0 if it gives no estimate */
+};
+
 struct workload {
     const char *kind_name; /* as users write it: "PyTorchJob" */
     char *uid, *name;
@@ -79,6 +86,8 @@ struct workload {
     char *why_fixed;         /* the first sign that it cannot be resized; else NULL */
     bool steers_when_parked; /* `can_steer` holds only then */
     bool parked; /* suspended by a resize: it is ready, has size 0, and resumes when it grows */
+    int epochs;  /* that its command line asks for; 0 if that does not show */
+    struct own_progress progress;
     struct shutdown shutdown;
     struct details *details;
 };

@@ -274,6 +274,9 @@ static json_t *serve(struct sim_server *server, const struct kube_request *reque
         request->name ? sim_server_get(server, plural, request->namespace, request->name) : NULL;
     if (!existing)
         return refuse(error, ERROR_MISSING, "the simulated cluster has no such object");
+    if (text_equal(request->subresource, "log"))
+        return server->kubelet ? server->kubelet(server->kubelet_context, request, error)
+                               : json_string("");
     return request->verb == KUBE_GET ? json_deep_copy(existing)
                                      : change_object(server, request, existing, error);
 }

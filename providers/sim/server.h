@@ -29,6 +29,10 @@ struct sim_server {
     /* A client has created a pod or a Job. */
     void (*created)(void *context, const json_t *object);
     void *context;
+
+    /* Optional: answers a call for the log of a pod that exists, as a transport does. */
+    json_t *(*kubelet)(void *context, const struct kube_request *request, struct error *error);
+    void *kubelet_context;
 };
 
 void sim_server_init(struct sim_server *server, struct loop *loop);

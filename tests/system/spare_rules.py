@@ -31,6 +31,7 @@ NEEDED_BY = {
     "pods/eviction":
         "jobs/test_job_safety.py::"
         "test_a_doomed_worker_is_replaced_early_within_its_disruption_budget",
+    "pods/log": "inputs/test_logs.py::test_progress_is_read_from_whichever_worker_prints_it",
     "resourcequotas":
         "jobs/test_sharing.py::test_fit_keeps_to_a_quota_and_is_careful_with_what_it_cannot_model",
     "customresourcedefinitions.apiextensions.k8s.io":
@@ -88,7 +89,7 @@ if karpenter.AVAILABLE:
 
 
 def test_every_rule_of_the_fullest_role_is_tried(agent):
-    agent.configure({"mode": "enforce", "lease": {}, "policies": [
+    agent.configure({"mode": "enforce", "lease": {}, "progress": {"logs": True}, "policies": [
         {"name": "p", "selector": "team=research", "min": 1, "max": 4, "growth": "fit",
          "on_preemption": "replace"}]})
     assert {rule_name(rule) for item in agent.json("rbac")["kubernetes"]["items"]

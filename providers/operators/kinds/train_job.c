@@ -10,6 +10,9 @@
 #include <string.h>
 
 #define PATCHES "spec.runtimePatches"
+#define PERCENT "status.trainerStatus.progressPercentage"
+#define SECONDS_LEFT "status.trainerStatus.estimatedRemainingSeconds"
+#define UPDATED "status.trainerStatus.lastUpdatedTime"
 #define MANAGER "gputide/steering"
 #define APPLY_ROLE "; apply the role that `gputide rbac` prints"
 /* How soon it is noticed that the role has been applied. */
@@ -65,6 +68,17 @@ static bool takes_patches(const json_t *answer)
     return refusal ? strstr(refusal, PATCHES) != NULL : json_at(answer, "reply") != NULL;
 }
 
+static void read_progress(struct workload *workload, const json_t *object)
+{
+    int64_t percent = json_int_at(object, PERCENT, -1), left = json_int_at(object, SECONDS_LEFT, 0);
+    if (percent >= 0 && percent <= 100)
+        workload->progress = (struct own_progress){
+            .updated = json_time_at(object, UPDATED),
+            .done = (double)percent / 100,
+            .left = left > 0 && left < LONGEST_DURATION / SECOND ? left * SECOND : 0,
+        };
+}
+
 static void read_train_job(struct workload *workload, const struct view *view)
 {
     const json_t *object = view->object;
@@ -79,6 +93,7 @@ static void read_train_job(struct workload *workload, const struct view *view)
     job_set_read_fixed(workload, child_of(workload, view));
     if (!workload->groups.count)
         read_own_nodes(workload, object);
+    read_progress(workload, object);
     reading_size_field(workload, object, "spec.trainer.numNodes");
     reading_suspension(workload, object, "spec.suspend");
     if (view->companion_states[0] == KUBE_WATCH_FORBIDDEN)
@@ -153,9 +168,9 @@ const struct job_kind train_job_kind = {
     .api_version = "trainer.kubeflow.org/v1alpha1",
     .api_kind = "TrainJob",
     .resource = {"trainer.kubeflow.org", "v1alpha1", "trainjobs"},
-    .paths =
-        (const char *const[]){JOB_PATHS, "spec.trainer.numNodes", "spec.trainer.resourcesPerNode",
-                              "spec.suspend", PATCHES, CONDITION_PATHS, NULL},
+    .paths = (const char *const[]){JOB_PATHS, "spec.trainer.numNodes",
+                                   "spec.trainer.resourcesPerNode", "spec.suspend", PATCHES,
+                                   PERCENT, SECONDS_LEFT, UPDATED, CONDITION_PATHS, NULL},
     .companions = {&child_relation},
     .keeps_object = true,
     .only_restarts = true,

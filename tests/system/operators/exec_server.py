@@ -13,6 +13,14 @@ _SYN_STREAM, _SYN_REPLY, _PING, _GO_AWAY = 1, 2, 6, 7
 _CONTROL, _FIN = 0x80030000, 1
 
 
+def serve_nodes(cluster: lab.Cluster, port: int) -> None:
+    """Makes the server at this port the kubelet of every node that exists."""
+    for node in cluster.list("Node"):
+        cluster.patch_status("Node", node["metadata"]["name"], {
+            "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}}})
+
+
 def _frame(word: int, flags: int, payload: bytes = b"") -> bytes:
     return struct.pack("!II", word, flags << 24 | len(payload)) + payload
 
@@ -51,11 +59,7 @@ class ExecServer(socketserver.ThreadingTCPServer):
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
 
     def serve(self, cluster: lab.Cluster) -> None:
-        """Makes this the kubelet of every node that exists."""
-        for node in cluster.list("Node"):
-            cluster.patch_status("Node", node["metadata"]["name"], {
-                "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
-                "daemonEndpoints": {"kubeletEndpoint": {"Port": self.server_address[1]}}})
+        serve_nodes(cluster, self.server_address[1])
 
     def close(self) -> None:
         self.shutdown()
