@@ -47,6 +47,7 @@ static const struct known {
     {"notice-deadline", FOR_NODE},
     {"notice-by", FOR_NODE},
     {"stopped", FOR_AGENT},
+    {"status", FOR_AGENT},
 };
 
 static const struct known *known_as(const char *key)

@@ -1,5 +1,6 @@
 #include "policy/policy.h"
 
+#include "base/cluster/namespaces.h"
 #include "base/cluster/placement.h"
 #include "base/hash.h"
 #include "policy/budget.h"
@@ -113,6 +114,7 @@ static void check_policy(void *values, struct faults *faults)
         policy->scale_in_interval = policy->scale_interval;
     if (!setting_is_given(policy, "scale_out_interval"))
         policy->scale_out_interval = policy->scale_interval;
+    namespaces_check(policy, &policy->namespaces, faults);
     policy->yields = setting_is_given(policy, "yield_after");
     policy->has_save_time = setting_is_given(policy, "save_time");
     if (policy->plan && policy->plan->steer && policy_places(policy))
@@ -138,6 +140,8 @@ const char *const resize_by_words[] = {"in-place", "auto", "restart", NULL};
 static const struct setting policy_settings[] = {
     {KEY(name, NAME), .required = true},
     {KEY(selector, PARSED), .required = true, .parse = parse_selector, .release = release_selector},
+    {KEY(namespaces, TEXTS), .later = true, .most = MOST_NAMESPACES},
+    {KEY(job_status, BOOL), .later = true, .fallback = "false"},
     {KEY(elastic, WORD), .later = true, .fallback = "assumed",
      .words = (const char *const[]){"assumed", "declared", NULL}},
     {KEY(min, INT), .fallback = "1", .least = 0, .most = MOST_WORKERS},
@@ -194,6 +198,7 @@ static const struct {
 } newer_defaults[] = {
     {"elastic", offsetof(struct policy, elastic), ELASTIC_DECLARED,
      "resize only jobs that show that they are elastic"},
+    {"job_status", offsetof(struct policy, job_status), true, "keep gputide/status on each job"},
     {"on_preemption", offsetof(struct policy, on_preemption), ON_PREEMPTION_MIGRATE,
      "answer a reclaim with one planned restart"},
     {"whole_nodes", offsetof(struct policy, whole_nodes), true,
@@ -245,6 +250,12 @@ void policy_list_newer_defaults(const struct policy *policy, struct text_list *c
         if (!setting_is_given(policy, newer_defaults[i].key) &&
             !text_list_has(changes, newer_defaults[i].change))
             text_list_add(changes, newer_defaults[i].change);
+}
+
+bool policy_selects(const struct policy *policy, const char *namespace, const struct labels *labels)
+{
+    return (!policy->namespaces.count || text_list_has(&policy->namespaces, namespace)) &&
+           selector_matches(policy->selector, labels);
 }
 
 bool policy_replaces(const struct policy *policy)

@@ -88,6 +88,8 @@ struct policy {
     struct origin origin;
     const char *name;
     struct selector *selector;
+    struct text_list namespaces; /* empty for all, and for jobs outside Kubernetes */
+    bool job_status;
     enum elastic elastic;
     int min, max;
     struct setting_ints sizes; /* empty for any */
@@ -139,6 +141,9 @@ void policies_take_version(const struct setting_list *policies, int version, con
 /* Adds a phrase for each way in which version 2 would change the policy, unless it is there. */
 void policy_list_newer_defaults(const struct policy *policy, struct text_list *changes);
 
+/* `namespace` is NULL outside Kubernetes. */
+bool policy_selects(const struct policy *policy, const char *namespace,
+                    const struct labels *labels);
 /* Whether doomed workers may be evicted, and so need places elsewhere. */
 bool policy_replaces(const struct policy *policy);
 /* The FACT_BITs of the facts that any rule reads. */

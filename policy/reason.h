@@ -98,6 +98,7 @@
     X(PLACEHOLDER_REFUSED, "placeholder-refused")                                                  \
     X(PERMISSION_MISSING, "permission-missing")                                                    \
     X(ANNOTATION_UNUSED, "annotation-unused")                                                      \
+    X(JOB_WARNING, "job-warning")                                                                  \
     X(RELOADED, "reloaded")                                                                        \
     X(RELOAD_FAILED, "reload-failed")                                                              \
     X(DIGEST, "digest")                                                                            \

@@ -116,10 +116,10 @@ static void record_event(const struct log_entry *entry, const char *sentence)
     json_decref(event);
 }
 
-static bool is_selected(void *context, const struct labels *labels)
+static bool is_selected(void *context, const struct workload *workload)
 {
     const struct agent *agent = context;
-    return config_policy_for(agent->config, labels);
+    return config_policy_for(agent->config, workload->namespace, workload->labels);
 }
 
 static void on_sync_changed(void *agent)

@@ -93,7 +93,7 @@ void ray_check(const struct config *config, struct faults *faults)
     for (size_t i = 0; i < ray_list(config)->count; i++) {
         const struct ray_settings *settings = ray_list(config)->items[i];
         struct labels *labels = ray_labels(settings);
-        const struct policy *policy = config_policy_for(config, labels);
+        const struct policy *policy = config_policy_for(config, NULL, labels);
         labels_free(labels);
         if (!policy)
             setting_fault(faults, settings, "name",

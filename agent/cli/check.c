@@ -4,6 +4,7 @@
 #include "base/buf.h"
 #include "base/cluster/placement.h"
 #include "base/columns.h"
+#include "providers/kube/api.h"
 
 static void warn_of_dead_rules(const struct policy *policy, struct faults *warnings)
 {
@@ -20,6 +21,15 @@ static void warn_of_dead_rules(const struct policy *policy, struct faults *warni
     }
 }
 
+/* One of `names` that is not `within`, or NULL. An empty list stands for all namespaces. */
+static const char *first_outside(const struct text_list *names, const struct text_list *within)
+{
+    VEC_FOREACH (name, names)
+        if (within->count && !text_list_has(within, *name))
+            return *name;
+    return within->count && !names->count ? "*" : NULL;
+}
+
 /* What is valid, but is unlikely to be what was meant. */
 static void find_warnings(const struct config *config, struct faults *warnings)
 {
@@ -28,7 +38,8 @@ static void find_warnings(const struct config *config, struct faults *warnings)
         const struct policy *policy = policies->items[i], *earlier = NULL;
         for (size_t j = 0; j < i && !earlier; j++) {
             const struct policy *other = policies->items[j];
-            if (text_equal(selector_text(other->selector), selector_text(policy->selector)))
+            if (text_equal(selector_text(other->selector), selector_text(policy->selector)) &&
+                !first_outside(&policy->namespaces, &other->namespaces))
                 earlier = other;
         }
         if (earlier)
@@ -36,6 +47,13 @@ static void find_warnings(const struct config *config, struct faults *warnings)
                           "warning: policy \"%s\" gets no job, because \"%s\" before it has the "
                           "same selector; change one of them",
                           policy->name, earlier->name);
+        const char *unseen =
+            first_outside(&policy->namespaces, &config->settings->kubernetes->namespaces);
+        if (unseen && policy->namespaces.count)
+            setting_fault(warnings, policy, "namespaces",
+                          "warning: policy \"%s\" sees no job in \"%s\"; add that to "
+                          "kubernetes.namespaces",
+                          policy->name, unseen);
         warn_of_dead_rules(policy, warnings);
     }
 }
@@ -50,7 +68,10 @@ static void print_policies(const struct setting_list *policies)
         for (size_t j = 0; j < policy->rules.count; j++)
             buf_printf(&rules, "%s%s", j ? ", " : "", policy_rule(policy, j)->name);
         columns_add(&table, "%s", policy->name);
-        columns_add(&table, "%s", selector_text(policy->selector));
+        AUTO_BUF where = BUF(4 * KIB);
+        VEC_FOREACH (name, &policy->namespaces)
+            buf_printf(&where, "%s%s", where.size ? ", " : " in ", *name);
+        columns_add(&table, "%s%s", selector_text(policy->selector), buf_text(&where));
         if (policy->max == MOST_WORKERS)
             columns_add(&table, "%d or more", policy->min);
         else
@@ -104,6 +125,8 @@ static void print_json(const struct config *config, const struct faults *errors,
             json_t *row = json_append_object(policies);
             json_set_text(row, "name", policy->name);
             json_set_text(row, "selector", selector_text(policy->selector));
+            if (policy->namespaces.count)
+                set_texts(row, "namespaces", &policy->namespaces);
             json_set_int(row, "min", policy->min);
             json_set_int(row, "max", policy->max);
             json_t *rules = json_child_array(row, "rules");

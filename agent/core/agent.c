@@ -127,7 +127,8 @@ void backend_report(struct agent *agent, const struct backend *backend,
                     const struct workload *workload, bool gone)
 {
     struct job *job = agent_job(agent, workload->uid);
-    const struct policy *policy = gone ? NULL : config_policy_for(agent->config, workload->labels);
+    const struct policy *policy =
+        gone ? NULL : config_policy_for(agent->config, workload->namespace, workload->labels);
     if (gone)
         state_store_forget(agent->state_store, workload->uid);
     if (job)

@@ -134,14 +134,15 @@ char *config_describe_newer_version(const struct config *config)
     return buf_take(&line);
 }
 
-const struct policy *config_policy_for(const struct config *config, const struct labels *labels)
+const struct policy *config_policy_for(const struct config *config, const char *namespace,
+                                       const struct labels *labels)
 {
     const struct setting_list *policies = &config->settings->policies;
     if (labels_get(labels, PLACEHOLDER_LABEL))
         return NULL;
     for (size_t i = 0; i < policies->count; i++) {
         const struct policy *policy = policies->items[i];
-        if (selector_matches(policy->selector, labels))
+        if (policy_selects(policy, namespace, labels))
             return policy;
     }
     return NULL;

@@ -46,6 +46,7 @@ bool config_uses_kubernetes(const struct config *config);
 /* What `version = 2` would change, in one line that the caller frees; NULL if nothing. */
 char *config_describe_newer_version(const struct config *config);
 bool config_migrates(const struct config *config);
-/* The first policy that selects these labels, or NULL. */
-const struct policy *config_policy_for(const struct config *config, const struct labels *labels);
+/* The first policy that selects such a job, or NULL. `namespace` is NULL outside Kubernetes. */
+const struct policy *config_policy_for(const struct config *config, const char *namespace,
+                                       const struct labels *labels);
 const struct policy *config_policy_named(const struct config *config, const char *name);

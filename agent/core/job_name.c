@@ -82,3 +82,9 @@ struct job *agent_find_job(const struct agent *agent, const char *name, struct e
         explain_absence(agent, name, error);
     return candidates.count == 1 ? found : NULL;
 }
+
+char *job_name_namespace(const char *full)
+{
+    const char *first = strchr(full, '/'), *last = strrchr(full, '/');
+    return first == last ? NULL : xstrndup(first + 1, (size_t)(last - first - 1));
+}

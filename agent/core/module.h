@@ -60,6 +60,7 @@ struct work_reading;
     X(MISSING, missing_module)                                                                     \
     X(ENDINGS, endings_module)                                                                     \
     X(SURVIVAL, survival_module)                                                                   \
+    X(JOB_STATUS, job_status_module)                                                               \
     X(DRY_RUN, dry_run_module)                                                                     \
     X(NODES, nodes_module)                                                                         \
     X(RECORDER, recorder_module)                                                                   \

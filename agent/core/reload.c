@@ -41,7 +41,7 @@ static bool needs_new_connection(const struct config *old, const struct config *
 static bool abandons(const struct config *config, const struct job *job)
 {
     return config->settings->mode != MODE_ENFORCE ||
-           !config_policy_for(config, job->workload->labels);
+           !config_policy_for(config, job->workload->namespace, job->workload->labels);
 }
 
 /* Everything is listed afresh, so a notice that comes meanwhile is seen. */

@@ -231,7 +231,8 @@ static void take_identity(const struct recording *recording, struct track *track
                           const json_t *frame)
 {
     struct labels *labels = labels_from_json(json_at(frame, "labels"), NULL);
-    track->policy = config_policy_for(recording->config, labels);
+    AUTO_FREE char *namespace = job_name_namespace(track->name);
+    track->policy = config_policy_for(recording->config, namespace, labels);
     labels_free(labels);
     bool was_own = track->is_own;
     track->is_own = !track->policy ||

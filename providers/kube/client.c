@@ -1,21 +1,13 @@
 #include "providers/kube/client.h"
 
+#include "base/cluster/namespaces.h"
+
 #include <string.h>
 
 static void check_settings(void *values, struct faults *faults)
 {
     const struct kube_settings *settings = values;
-    if (setting_is_given(values, "namespaces") && !settings->namespaces.count)
-        setting_fault(faults, values, "namespaces",
-                      "namespaces is empty; name some, or leave it out for all of them");
-    VEC_FOREACH (name, &settings->namespaces) {
-        size_t size = strspn(*name, "abcdefghijklmnopqrstuvwxyz0123456789-");
-        if (!size || size > 63 || (*name)[size] || **name == '-' || (*name)[size - 1] == '-')
-            setting_fault(faults, values, "namespaces",
-                          "\"%s\" in namespaces is not a namespace; give each its own string of "
-                          "lower-case letters, digits and '-'",
-                          *name);
-    }
+    namespaces_check(values, &settings->namespaces, faults);
 }
 
 const struct section kube_section = {
@@ -25,7 +17,7 @@ const struct section kube_section = {
         (const struct setting[]){
             {SETTING(struct kube_settings, kubeconfig, PATH)},
             {SETTING(struct kube_settings, context, TEXT)},
-            {SETTING(struct kube_settings, namespaces, TEXTS), .most = 50},
+            {SETTING(struct kube_settings, namespaces, TEXTS), .most = MOST_NAMESPACES},
             {SETTING(struct kube_settings, silence, DURATION), .fallback = "1m",
              .least = 2 * SECOND, .most = HOUR},
             {SETTING(struct kube_settings, plugin_timeout, DURATION), .fallback = "30s",

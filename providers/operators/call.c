@@ -252,7 +252,8 @@ static void proceed(void *context)
         .body = write->body,
         .trial = write->trial,
         .urgent = call->writes.urgent,
-        .background = !call->writes.urgent && (write->trial || write->verb == KUBE_DELETE),
+        .background = !call->writes.urgent &&
+                      (call->writes.annotates || write->trial || write->verb == KUBE_DELETE),
         .done = on_reply,
         .context = call,
     };
@@ -331,12 +332,33 @@ static struct resize with_suspension(const struct workload *workload, const stru
     return full;
 }
 
+static bool is_being_annotated(const struct catalog *catalog, const struct workload *workload)
+{
+    for (const struct catalog_call *call = catalog->calls; call; call = call->next_call)
+        if (call->writes.annotates && text_equal(call->uid, workload->uid))
+            return true;
+    return false;
+}
+
+struct catalog_call *catalog_annotate(struct catalog *catalog, const char *uid, const char *key,
+                                      const char *value, catalog_done *done, void *context)
+{
+    struct record *record = record_find(catalog, uid);
+    if (!record)
+        return NULL;
+    AUTO_JSON *annotations = json_pack("{ss?}", key, value);
+    struct writes writes = {.annotates = true};
+    writes_annotate_after(&writes, &record->workload, &(struct resize){.annotations = annotations});
+    writes.list.items->best_effort = false;
+    return call_start(record, &writes, done, context);
+}
+
 struct catalog_call *catalog_resize(struct catalog *catalog, const struct workload *workload,
                                     const struct resize *resize, catalog_done *done, void *context)
 {
-    (void)catalog;
     struct record *record = record_of(workload);
     struct resize full = with_suspension(workload, resize);
+    full.contended |= is_being_annotated(catalog, workload);
     struct view view = record->cached ? record_view(record) : (struct view){0};
     struct writes writes = {0};
     struct error error;

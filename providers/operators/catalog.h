@@ -37,8 +37,8 @@ struct resize {
 struct catalog_listener {
     /* A workload keeps its address, and changes in place, until it is reported gone. */
     void (*changed)(void *context, const struct workload *workload, bool gone);
-    /* Whether a policy selects these labels. Only such jobs are probed or tidied up after. */
-    bool (*selects)(void *context, const struct labels *labels);
+    /* Whether a policy selects it. Only such jobs are probed or tidied up after. */
+    bool (*selects)(void *context, const struct workload *workload);
     callback *sync_changed;
     void *context;
 };
@@ -80,6 +80,12 @@ struct catalog_call *catalog_resize(struct catalog *catalog, const struct worklo
  * these annotations. The caller frees it. NULL if no one patch of the job would do.
  */
 char *catalog_start_command(const struct workload *workload, bool suspended, json_t *annotations);
+/*
+ * Sets one annotation, or with a NULL `value` removes it, behind all other calls. A resize that
+ * overtakes it does not conflict with it. NULL, and no call of `done`, if the job is gone.
+ */
+struct catalog_call *catalog_annotate(struct catalog *catalog, const char *uid, const char *key,
+                                      const char *value, catalog_done *done, void *context);
 /* Reads the job afresh, to learn whether a write whose reply was lost has landed. */
 struct catalog_call *catalog_reread(struct catalog *catalog, const struct workload *workload,
                                     catalog_done *done, void *context);

@@ -51,7 +51,7 @@ static void look(void *context)
     const struct workload *workload = &record->workload;
     struct env *env = env_of(record);
     struct writes writes = {0};
-    if (catalog->listener.selects(catalog->listener.context, workload->labels)) {
+    if (catalog->listener.selects(catalog->listener.context, workload)) {
         struct view view = record_view(record);
         workload->kind->clean_up(workload, &view, &writes);
         view_clear(&view);

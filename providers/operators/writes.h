@@ -23,6 +23,7 @@ struct writes {
     VEC(struct write) list;
     msec again; /* for a clean-up: look again after this long, even if nothing changes */
     bool urgent;
+    bool annotates; /* and nothing else, so it can wait */
 };
 
 void writes_clear(struct writes *writes);

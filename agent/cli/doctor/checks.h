@@ -6,7 +6,5 @@
 
 /* Asks the API server about each permission. Runs the loop until it has answered. */
 void doctor_check_access(struct doctor *doctor, struct agent *agent);
-/* `evaluation` is a thorough one, with its decision. */
-void doctor_check_job(struct doctor *doctor, struct job *job, const struct evaluation *evaluation);
 /* Asks the service that runs on `state_dir`, if one does. */
 void doctor_check_service(struct doctor *doctor, const char *state_dir);

@@ -5,34 +5,13 @@
 #include "agent/cli/print.h"
 #include "agent/cli/read_only.h"
 #include "agent/core/backend.h"
+#include "agent/owners/job_checks.h"
 #include "base/io/file.h"
 #include "providers/kube/cluster.h"
 
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
-
-static const char *const verdict_names[] = {"ok", "warning", "problem"};
-
-struct doctor {
-    json_t *report;
-    json_t *subject;    /* the report itself, or a job in it */
-    enum verdict worst; /* of the subject */
-    int counts[COUNT_OF(verdict_names)];
-};
-
-void doctor_find(struct doctor *doctor, enum verdict verdict, const char *topic, const char *format,
-                 ...)
-{
-    AUTO_FORMATTED(text, format);
-    json_t *finding = json_append_object(json_child_array(doctor->subject, "findings"));
-    json_set_text(finding, "verdict", verdict_names[verdict]);
-    json_set_text(finding, "topic", topic);
-    json_set_text(finding, "text", text);
-    doctor->counts[verdict]++;
-    if (verdict > doctor->worst)
-        doctor->worst = verdict;
-}
 
 static void check_cluster(struct doctor *doctor, const struct agent *agent)
 {
@@ -103,11 +82,21 @@ static void check_state_dir(struct doctor *doctor, const char *path)
 static void check_policy(struct doctor *doctor, const struct agent *agent,
                          const struct policy *policy)
 {
-    int seen = 0, selected = 0, taken = 0;
+    int seen = 0, selected = 0, taken = 0, elsewhere = 0;
     BACKENDS_FOREACH (backend)
-        for (const struct workload *each = NULL; (each = backend->next(agent, each)); seen++)
-            if (selector_matches(policy->selector, each->labels))
-                ++*(config_policy_for(agent->config, each->labels) == policy ? &selected : &taken);
+        for (const struct workload *each = NULL; (each = backend->next(agent, each)); seen++) {
+            const struct policy *first =
+                config_policy_for(agent->config, each->namespace, each->labels);
+            if (policy_selects(policy, each->namespace, each->labels))
+                ++*(first == policy ? &selected : &taken);
+            else
+                elsewhere += !first && selector_matches(policy->selector, each->labels);
+        }
+    if (elsewhere)
+        doctor_find(doctor, VERDICT_WARNING, "policies",
+                    "%s leaves out %d job%s with its labels, outside its `namespaces`; add the "
+                    "namespace if that is the same team's",
+                    policy->name, elsewhere, text_plural(elsewhere));
     if (selected)
         doctor_find(doctor, VERDICT_OK, "policies", "%s selects %d job%s", policy->name, selected,
                     text_plural(selected));
@@ -119,7 +108,7 @@ static void check_policy(struct doctor *doctor, const struct agent *agent,
         doctor_find(doctor, VERDICT_WARNING, "policies",
                     "%s selects no job, as earlier policies take every match; move it up",
                     policy->name);
-    else
+    else if (!elsewhere)
         doctor_find(doctor, VERDICT_WARNING, "policies",
                     "%s selects no job, of %d seen; check kubernetes.namespaces, and that the job "
                     "itself (not only its pods) matches %s",

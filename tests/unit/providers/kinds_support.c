@@ -121,10 +121,10 @@ static void on_changed(void *context, const struct workload *workload, bool gone
     CHECK(workload->state == WORKLOAD_READY ? workload->groups.count > 0 : workload->why != NULL);
 }
 
-static bool selects(void *context, const struct labels *labels)
+static bool selects(void *context, const struct workload *workload)
 {
     (void)context;
-    return !labels_get(labels, "unselected");
+    return !labels_get(workload->labels, "unselected");
 }
 
 struct bench *bench_new(const char *config, const char *absent)

@@ -1,6 +1,7 @@
 /* What can be said of any job: whether it can be resized, how far, and at what risk. */
+#include "agent/owners/job_checks.h"
+
 #include "agent/api/overview.h"
-#include "agent/cli/doctor/checks.h"
 #include "agent/warnings/unused_annotations.h"
 #include "policy/bounds.h"
 #include "providers/kube/objects.h"
