@@ -3,7 +3,7 @@
  * COMMANDS. A command works in one of four ways:
  *
  *   - It asks the service over the control socket: status, explain, pause, hold, reload, notify.
- *   - It starts a read-only agent of its own (read_only.h): doctor, check --live.
+ *   - It starts a read-only agent of its own (read_only.h): init, doctor, check --live.
  *   - It reads files or the journal: check, log, report, replay, rbac, prices.
  *   - It is the process itself: run, demo, watch-vm.
  */
@@ -45,8 +45,8 @@ struct command {
 
 /* clang-format off */
 #define COMMANDS(X)                                                                                \
-    X(run) X(demo) X(check) X(doctor) X(status) X(explain) X(log) X(prices) X(pause) X(resume)     \
-    X(hold) X(reload) X(notify) X(watch_vm) X(test_alert) X(replay) X(report) X(rbac)
+    X(init) X(run) X(demo) X(check) X(doctor) X(status) X(explain) X(log) X(prices) X(pause)       \
+    X(resume) X(hold) X(reload) X(notify) X(watch_vm) X(test_alert) X(replay) X(report) X(rbac)
 /* clang-format on */
 
 #define X(name) extern const struct command name##_command;

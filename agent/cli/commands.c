@@ -26,7 +26,8 @@ static void print_overview(FILE *out)
         columns_end_row(&table);
     }
     columns_print(&table, out, "  ");
-    (void)fputs("\nNew here? Run `gputide demo`. For more on one command: gputide COMMAND --help\n",
+    (void)fputs("\nNew here? Run `gputide demo`, then `gputide init`. For more on one command: "
+                "gputide COMMAND --help\n",
                 out);
 }
 
