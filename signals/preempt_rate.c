@@ -17,6 +17,8 @@ enum {
 struct pool_history {
     struct pool pool;
     int nodes;
+    int absent; /* see rates_note_absence() */
+    msec absent_until;
     struct hour {
         int64_t number; /* on the steady clock */
         msec node_time;
@@ -75,6 +77,11 @@ static msec unbooked(const struct reclaim_rates *rates, msec now)
     return gap > 0 && gap <= LONGEST_GAP ? gap : 0;
 }
 
+static int nodes_of(const struct pool_history *history, msec now)
+{
+    return history->nodes || now > history->absent_until ? history->nodes : history->absent;
+}
+
 static void add_up(const struct pool_history *history, msec now, struct exposure *sum)
 {
     for (int i = 0; i < HOURS_KEPT; i++)
@@ -100,7 +107,7 @@ void rates_begin_count(struct reclaim_rates *rates, msec now)
 {
     struct pool_history *history, *next;
     HASH_ITER (hh, rates->pools, history, next) {
-        book(history, now / HOUR, history->nodes * unbooked(rates, now));
+        book(history, now / HOUR, nodes_of(history, now) * unbooked(rates, now));
         history->nodes = 0;
         forget_old_reclaims(history, now);
         struct exposure sum = {0};
@@ -114,6 +121,13 @@ void rates_begin_count(struct reclaim_rates *rates, msec now)
 void rates_count_node(struct reclaim_rates *rates, const struct pool *pool)
 {
     obtain(rates, pool)->nodes++;
+}
+
+void rates_note_absence(struct reclaim_rates *rates, const struct pool *pool, int nodes, msec now)
+{
+    struct pool_history *history = obtain(rates, pool);
+    history->absent = nodes;
+    history->absent_until = now + LONGEST_GAP;
 }
 
 bool rates_add_reclaim(struct reclaim_rates *rates, const struct pool *pool, const char *node,
@@ -134,7 +148,7 @@ void rates_sum(const struct reclaim_rates *rates, const struct pool *pool, msec 
     if (!history)
         return;
     add_up(history, now, sum);
-    sum->node_time += history->nodes * unbooked(rates, now);
+    sum->node_time += nodes_of(history, now) * unbooked(rates, now);
 }
 
 void rates_clear(struct reclaim_rates *rates)

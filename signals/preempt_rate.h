@@ -20,6 +20,8 @@ struct exposure {
 /* Books the time since the last count to the nodes counted then, and begins a new count. */
 void rates_begin_count(struct reclaim_rates *rates, msec now);
 void rates_count_node(struct reclaim_rates *rates, const struct pool *pool);
+/* Until a few minutes after `now`, time in which the pool has no node is booked to this many. */
+void rates_note_absence(struct reclaim_rates *rates, const struct pool *pool, int nodes, msec now);
 /* False if it is that node's last reclaim, reported again. */
 bool rates_add_reclaim(struct reclaim_rates *rates, const struct pool *pool, const char *node,
                        msec time);

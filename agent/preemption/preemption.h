@@ -49,12 +49,13 @@ bool preemption_is_own_protection(const struct kube_pod *pod);
 #define OWN_PROTECTION_SUFFIX "0s7ms"
 #define PROTECTED_DRAIN_TIME (5 * MINUTE)
 
+/* preempt.rate, for a job that is not in these pools. */
+struct fact preemption_rate_in(const struct agent *agent, const struct pool *pools, int count);
 /*
- * preempt.rate of pools that a job of this many workers left so long ago. Where few nodes are left
- * to be reclaimed, that time counts as calm time of its workers, so that the rate falls.
+ * For a few minutes, the pool counts as having this many calm nodes while it has none. Its rate
+ * would otherwise stand still once a storm has driven the last job out.
  */
-struct fact preemption_rate_left(const struct agent *agent, const struct pool *pools, int count,
-                                 int workers, msec away);
+void preemption_note_absence(struct agent *agent, const struct pool *pool, int nodes);
 
 /* Grows whenever one of the answers above may have changed. */
 uint64_t preemption_version(const struct agent *agent);

@@ -129,15 +129,17 @@ void reclaim_rate_observe(struct preemption *self, const struct job *job,
     VEC_CLEAR(&tally.pools);
 }
 
-struct fact preemption_rate_left(const struct agent *agent, const struct pool *pools, int count,
-                                 int workers, msec away)
+struct fact preemption_rate_in(const struct agent *agent, const struct pool *pools, int count)
 {
     const struct preemption *self = agent->modules[MODULE_PREEMPTION];
     struct exposure sum = {0};
     for (int i = 0; i < count; i++)
         rates_sum(&self->incidents.rates, &pools[i], agent_now(agent), &sum);
-    msec as_if_stayed = sum.node_time + workers * (away < DAY ? away : DAY);
-    sum.node_time =
-        time_latest(sum.node_time, as_if_stayed < workers * DAY ? as_if_stayed : workers * DAY);
     return rate_of(self, sum);
+}
+
+void preemption_note_absence(struct agent *agent, const struct pool *pool, int nodes)
+{
+    struct preemption *self = agent->modules[MODULE_PREEMPTION];
+    rates_note_absence(&self->incidents.rates, pool, nodes, agent_now(agent));
 }

@@ -53,12 +53,23 @@ void driven_note_reclaims(const struct replay_run *run, int reclaimed, int on_sp
     struct driven *driven = run->state;
     if (!(driven->wanted & FACT_BIT(FACT_PREEMPT_RATE)))
         return;
-    double hours = plan_hours(run->span), kept = exp(-hours / 24);
-    driven->reclaims = driven->reclaims * kept + reclaimed;
-    driven->spot_hours = driven->spot_hours * kept + on_spot * hours;
-    driven->facts.of[FACT_PREEMPT_RATE] = driven->spot_hours > 0
-                                              ? fact_known(driven->reclaims / driven->spot_hours, 0)
-                                              : fact_unknown("it has not run on spot yet");
+    int64_t number = run->world->now / HOUR, count = (int64_t)COUNT_OF(driven->hours);
+    struct reclaim_hour *hour = &driven->hours[number % count], *day = &driven->day;
+    if (day->number != number) {
+        *hour = *day = (struct reclaim_hour){.number = number};
+        for (const struct reclaim_hour *each = driven->hours; each < driven->hours + count;
+             each++) {
+            day->reclaims += each->number > number - count ? each->reclaims : 0;
+            day->spot_hours += each->number > number - count ? each->spot_hours : 0;
+        }
+    }
+    hour->reclaims += reclaimed;
+    day->reclaims += reclaimed;
+    hour->spot_hours += on_spot * plan_hours(run->span);
+    day->spot_hours += on_spot * plan_hours(run->span);
+    driven->facts.of[FACT_PREEMPT_RATE] = day->spot_hours > 0
+                                              ? fact_known(day->reclaims / day->spot_hours, 0)
+                                              : fact_unknown("it has not run on spot for a day");
 }
 
 static void observe_prices(const struct replay_run *run, const struct price_sums *placed)

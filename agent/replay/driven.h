@@ -32,7 +32,10 @@ struct driven {
     unsigned wanted; /* the facts that the rules read */
     int steered;     /* the pool that the plan has tied it to, or -1 */
     msec started, pending_since;
-    double reclaims, spot_hours; /* both fade over a day */
+    struct reclaim_hour {
+        int64_t number;
+        double reclaims, spot_hours;
+    } hours[24], day; /* the last ones, as the service keeps them, and their sum */
     struct learning learning;
     struct profile_view profile; /* what the policy may know, as of driven_observe() */
     struct planning *planning;

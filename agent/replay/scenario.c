@@ -96,6 +96,8 @@ static const struct section job_section = {
             {JOB(restartable, BOOL), .fallback = "false"},
             {JOB(launcher, WORD), .fallback = "torchrun",
              .words = (const char *const[]){"torchrun", "ray", NULL}},
+            {JOB(capacity_type, WORD), .fallback = "any",
+             .words = (const char *const[]){"any", "spot", "on-demand", NULL}},
             {JOB(gpus, INT), .least = 1, .most = 1024},
             {JOB(work, DURATION), .least = SECOND, .most = LONGEST_DURATION},
             {JOB(deadline, DURATION), .least = SECOND, .most = LONGEST_DURATION},
@@ -186,8 +188,8 @@ static const struct policy *find_policy(struct scenario *scenario, const struct 
     return policy;
 }
 
-static const char *const cluster_keys[] = {"restartable", "launcher", "grace",
-                                           "checkpoint_interval", NULL};
+static const char *const cluster_keys[] = {"restartable",         "launcher",      "grace",
+                                           "checkpoint_interval", "capacity_type", NULL};
 
 static void enter_job(struct scenario *scenario, const struct replay_job *job,
                       const char *config_path, struct faults *faults)
@@ -214,6 +216,11 @@ static void enter_job(struct scenario *scenario, const struct replay_job *job,
         if (setting_is_given(job, *key))
             setting_fault(faults, job, *key,
                           "%s needs a cluster; add cluster = { }; to the scenario", *key);
+    if (policy_places(scenario_job.policy) && !scenario->settings->cluster)
+        setting_fault(faults, job, "policy",
+                      "policy \"%s\" has a rule with a place, which needs a cluster; add cluster = "
+                      "{ }; to the scenario",
+                      job->policy_name);
     if (policy_plans(scenario_job.policy) && !job->deadline)
         setting_fault(faults, job, "deadline",
                       "policy \"%s\" plans, which needs work and a deadline; add both to this job",

@@ -13,6 +13,12 @@ enum {
     MOST_REPLAY_TICKS = 100000000,
 };
 
+enum replay_capacity {
+    REPLAY_ANY,
+    REPLAY_SPOT,
+    REPLAY_ON_DEMAND,
+};
+
 struct replay_job {
     struct origin origin;
     const char *name, *policy_name;
@@ -30,6 +36,7 @@ struct replay_job {
     struct setting_list speeds; /* of struct replay_speed */
     struct text_list zones, instance_types;
     bool on_demand;
+    enum replay_capacity capacity_type; /* in its own node selector */
 };
 
 struct replay_settings {

@@ -46,16 +46,15 @@ static void forget(void *context, struct job *job, bool deleted)
     *(struct placed_job **)job->module_state[MODULE_PLACING] = NULL;
 }
 
-static void follow_spot(const struct job *job, struct placed_job *placed, msec now)
+static void follow_spot(const struct job *job, struct placed_job *placed)
 {
     struct spot_pools pools = {0};
     VEC_FOREACH (replica, &job->workers.replicas)
         if (replica->node)
             spot_pools_add(&pools, &replica->node->pool);
-    if (!pools.count)
-        return;
-    placed->last_spot = pools;
-    placed->last_on_spot = now;
+    placed->is_on_spot = pools.count;
+    if (pools.count)
+        placed->last_spot = pools;
 }
 
 static bool has_rule_for(const struct policy *policy, enum place_kind place)
@@ -67,19 +66,20 @@ static bool has_rule_for(const struct policy *policy, enum place_kind place)
 }
 
 /* A rate of 0 on on-demand would end the very rule that took the job there. */
-static void observe_rate(const struct job *job, const struct evaluation *evaluation,
-                         struct facts *facts)
+static bool has_left_spot(const struct job *job)
 {
     const struct placed_job *placed = placed_job_of(job);
-    const struct place_note *note = &placed->note;
-    bool is_away = note->at == PLACE_ON_DEMAND || note->at == PLACE_ELSEWHERE;
-    bool is_back = !note->at && placed->last_spot.count && has_rule_for(job->policy, PLACE_SPOT);
-    if (!note->left.count || (!is_away && !is_back))
-        return;
-    msec since = is_away ? agent_from_wall(job->agent, note->since) : placed->last_on_spot;
-    facts->of[FACT_PREEMPT_RATE] = preemption_rate_left(
-        job->agent, note->left.items, note->left.count, situation_size(&evaluation->situation),
-        time_latest(evaluation->now - since, 0));
+    enum place_kind at = placed->note.at;
+    bool is_back = !at && !placed->is_on_spot && placed->last_spot.count &&
+                   has_rule_for(job->policy, PLACE_SPOT);
+    return placed->note.left.count && (at == PLACE_ON_DEMAND || at == PLACE_ELSEWHERE || is_back);
+}
+
+static void observe_rate(const struct job *job, struct facts *facts)
+{
+    const struct spot_pools *left = &placed_job_of(job)->note.left;
+    if (has_left_spot(job))
+        facts->of[FACT_PREEMPT_RATE] = preemption_rate_in(job->agent, left->items, left->count);
 }
 
 static int claimed_by_others(const struct job *job)
@@ -118,14 +118,19 @@ static void update(void *context, struct job *job, const struct evaluation *eval
                                                        : NULL,
                      true);
     surveys_catch_up(self->surveys);
-    follow_spot(job, placed, evaluation->now);
+    follow_spot(job, placed);
     place_note_read(job, &placed->last_spot, &placed->note);
     forget_move(placed);
+
+    const struct spot_pools *left = &placed->note.left;
+    for (int i = 0; i < left->count && has_left_spot(job); i++)
+        preemption_note_absence(job->agent, &left->items[i],
+                                int_max(situation_size(&evaluation->situation) / left->count, 1));
 
     struct situation situation = evaluation->situation;
     struct facts facts = evaluation->facts;
     situation.place.at = placed->note.at;
-    observe_rate(job, evaluation, &facts);
+    observe_rate(job, &facts);
     placed->to = place_foresee(job->policy, &situation, &facts, &job->state, evaluation->now);
     if (placed->to != placed->note.at)
         prepare_move(self, job, placed);
@@ -138,7 +143,7 @@ static void observe(void *context, const struct job *job, struct evaluation *eva
     if (!placed)
         return;
     const struct place_route *route = &placed->route;
-    observe_rate(job, evaluation, &evaluation->facts);
+    observe_rate(job, &evaluation->facts);
     evaluation->situation.place = (struct place_terms){
         .at = placed->note.at,
         .to = placed->to,

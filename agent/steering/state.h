@@ -54,7 +54,7 @@ struct placed_job {
     struct survey *surveys[MOST_GROUPS];
     struct place_note note;
     struct spot_pools last_spot;
-    msec last_on_spot;
+    bool is_on_spot;
 
     enum place_kind to;
     struct place_route route; /* to there, unless it is `note.at` */

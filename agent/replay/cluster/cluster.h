@@ -42,6 +42,12 @@ struct replay_departure {
     msec until;
 };
 
+/* A pod's node selector. Zeroed, it allows every pool. */
+struct replay_selector {
+    enum replay_capacity capacity;
+    const char *zone;
+};
+
 /* A job from its arrival to its end. */
 struct hosted_job {
     struct replay_run *run;
@@ -49,6 +55,10 @@ struct hosted_job {
     replay_pods placeholders;
     int steered;  /* the one pool that its pods may use, or -1 */
     bool is_gang; /* it runs only when whole */
+
+    enum place_kind place;                       /* where a rule has put it */
+    struct replay_selector selects, destination; /* its own now, and that of the move that is due */
+    bool asks_elsewhere;                         /* its placeholders have the second */
 
     bool is_disturbed; /* a worker has come or gone since its training was last settled */
     bool is_starting;
@@ -112,6 +122,7 @@ void replay_nodes_settle(struct replay_cluster *cluster);
 /* scheduler.c */
 
 void replay_schedule(struct replay_cluster *cluster);
+bool replay_may_use(const struct hosted_job *job, int pool);
 bool replay_may_land(const struct hosted_job *job, const struct replay_node *node);
 /* Its workers that are in the pool, on sound nodes. */
 int replay_cluster_workers(const struct replay_run *run, int pool);
@@ -143,8 +154,17 @@ void replay_pods_clear(struct replay_cluster *cluster, struct hosted_job *job);
 
 void replay_manage(struct replay_cluster *cluster);
 
+/* place.c */
+
+void replay_place_observe(const struct replay_cluster *cluster, struct hosted_job *job);
+/* Takes the decision's move as written, before its workers are restarted. */
+void replay_place_follow(struct hosted_job *job);
+/* A copy of the job that may land where its placeholders may. */
+struct hosted_job replay_place_asker(const struct hosted_job *job);
+
 /* placeholders.c */
 
+int replay_free_places(const struct replay_cluster *cluster, const struct hosted_job *job);
 /* Adds their room to the situation, once it has its share. */
 void replay_placeholders_observe(const struct replay_cluster *cluster,
                                  const struct hosted_job *job);
@@ -165,6 +185,9 @@ void replay_budgets_open(struct replay_cluster *cluster);
 void replay_budgets_meter(struct replay_cluster *cluster);
 /* How many more workers the job's budgets allow, beside the placeholders of others. */
 int replay_budgets_room(const struct replay_cluster *cluster, const struct hosted_job *job);
+/* Whether they allow all its workers in the pool, in place of those that it has. */
+bool replay_budgets_allow_move(const struct replay_cluster *cluster, const struct hosted_job *job,
+                               int pool);
 /* Puts each job's share and room into its situation. */
 void replay_share(struct replay_cluster *cluster);
 

@@ -52,7 +52,10 @@ static void observe(struct replay_cluster *cluster, struct hosted_job *job)
             driven_add_price(run, node->pool, 1, &placed);
         on_spot += node && replay_is_spot(node->pool);
     }
-    driven_note_reclaims(run, job->reclaimed, on_spot);
+    /* As in the service, a pool that it has left counts as calm. */
+    bool is_away = job->place == PLACE_ON_DEMAND || job->place == PLACE_ELSEWHERE;
+    driven_note_reclaims(run, is_away ? 0 : job->reclaimed,
+                         is_away ? (int)job->workers.count : on_spot);
     driven_observe(run, &placed);
     if (driven->planning)
         planning_advise(run);
@@ -91,12 +94,14 @@ static void decide(struct replay_cluster *cluster, struct hosted_job *job)
     struct situation *situation = &driven->situation;
     struct decision *decision = &driven->decision;
     msec now = cluster->world->now;
+    replay_place_observe(cluster, job);
     replay_placeholders_observe(cluster, job);
     replay_seats_observe(cluster, job);
     situation->can_replace = can_evict(cluster, job, situation);
     policy_decide(run->scenario_job->policy, situation, &driven->facts, &driven->state, now,
                   decision);
     run->decision = decision;
+    replay_place_follow(job);
 
     if (decision->action == ACTION_RESIZE) {
         resize(cluster, job);

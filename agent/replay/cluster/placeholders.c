@@ -2,7 +2,7 @@
 #include "agent/replay/cluster/cluster.h"
 #include "base/number.h"
 
-static int free_places(const struct replay_cluster *cluster, const struct hosted_job *job)
+int replay_free_places(const struct replay_cluster *cluster, const struct hosted_job *job)
 {
     int places = 0;
     VEC_FOREACH (node, &cluster->nodes)
@@ -30,6 +30,8 @@ void replay_placeholders_observe(const struct replay_cluster *cluster, const str
         return;
     int held = 0, declined = 0;
     VEC_FOREACH (pod, &job->placeholders) {
+        if (job->asks_elsewhere)
+            break;
         const struct replay_node *node = replay_node_of(cluster, pod);
         held += node && !node->deadline;
         declined += pod->node == NO_NODE;
@@ -37,7 +39,7 @@ void replay_placeholders_observe(const struct replay_cluster *cluster, const str
     }
     group->room += held;
     group->room_known |= held > 0;
-    group->places = held + free_places(cluster, job);
+    group->places = held + replay_free_places(cluster, job);
     if (held && driven->decision.wants_room.why == REASON_COMEBACK)
         add_share(job, held);
     driven->situation.supply = !cluster->settings->autoscaler    ? SUPPLY_UNKNOWN

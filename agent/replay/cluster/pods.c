@@ -154,8 +154,9 @@ void replay_pods_reserve(struct replay_cluster *cluster, struct hosted_job *job,
     }
     while (spare->count < (size_t)count)
         VEC_PUSH(spare, new_pod(cluster));
+    struct hosted_job asker = replay_place_asker(job);
     VEC_FOREACH (pod, spare)
-        if (pod->node != NO_NODE && !replay_may_land(job, &cluster->nodes.items[pod->node]))
+        if (pod->node != NO_NODE && !replay_may_land(&asker, &cluster->nodes.items[pod->node]))
             replay_pod_bind(cluster, job, pod, NO_NODE);
 }
 

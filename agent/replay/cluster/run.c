@@ -138,6 +138,9 @@ void replay_cluster_simulate(struct replay_world *world, struct replay_run *runs
         jobs[i] = (struct hosted_job){
             .run = &runs[i],
             .steered = -1,
+            .selects.capacity = driver == &replay_policy_driver
+                                    ? runs[i].scenario_job->job->capacity_type
+                                    : REPLAY_ANY,
             .is_gang = driver != &replay_policy_driver || !runs[i].scenario_job->job->elastic,
         };
         if (submitted(&jobs[i]) < scenario->end)

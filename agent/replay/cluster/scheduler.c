@@ -2,15 +2,20 @@
 #include "agent/replay/cluster/cluster.h"
 #include "base/number.h"
 
-static bool may_use(const struct hosted_job *job, int pool)
+bool replay_may_use(const struct hosted_job *job, int pool)
 {
-    return job->steered < 0 ? scenario_job_may_use(job->run->scenario_job, pool)
-                            : pool == job->steered;
+    const struct replay_selector *selects = &job->selects;
+    if (job->steered >= 0)
+        return pool == job->steered;
+    return scenario_job_may_use(job->run->scenario_job, pool) &&
+           selects->capacity != (replay_is_spot(pool) ? REPLAY_ON_DEMAND : REPLAY_SPOT) &&
+           (!selects->zone ||
+            text_equal(replay_site_of(job->run->world->scenario, pool)->zone, selects->zone));
 }
 
 bool replay_may_land(const struct hosted_job *job, const struct replay_node *node)
 {
-    return !node->is_gone && !node->deadline && may_use(job, node->pool);
+    return !node->is_gone && !node->deadline && replay_may_use(job, node->pool);
 }
 
 static int64_t places_on_offer(const struct replay_cluster *cluster, const struct hosted_job *job,
@@ -27,7 +32,7 @@ static int count_places(const struct replay_cluster *cluster, const struct hoste
         if (node->free && replay_may_land(job, node))
             places += node->free / job->run->scenario_job->gpus;
     VEC_FOREACH (pool, &job->run->scenario_job->pools)
-        if (may_use(job, *pool))
+        if (replay_may_use(job, *pool))
             places += places_on_offer(cluster, job, *pool);
     return places < MOST_WORKERS ? (int)places : MOST_WORKERS;
 }
@@ -74,7 +79,7 @@ static int buy_node(struct replay_cluster *cluster, const struct hosted_job *job
     int best = -1;
     double lowest = 0;
     VEC_FOREACH (pool, &job->run->scenario_job->pools) {
-        if (!may_use(job, *pool) || !replay_nodes_on_offer(cluster, *pool))
+        if (!replay_may_use(job, *pool) || !replay_nodes_on_offer(cluster, *pool))
             continue;
         int each = replay_node_gpus(cluster->world->scenario, *pool) / job->run->scenario_job->gpus;
         double price = cluster->world->offers[*pool].price / int_min(each, missing);
@@ -172,8 +177,12 @@ void replay_schedule(struct replay_cluster *cluster)
         VEC_FOREACH (job, &cluster->active)
             if (is_demoted(cluster, *job) == demoted)
                 bind_workers(cluster, *job);
-    VEC_FOREACH (job, &cluster->active)
-        bind_pods(cluster, *job, &(*job)->placeholders, count_unbound(&(*job)->placeholders));
+    VEC_FOREACH (job, &cluster->active) {
+        if (!(*job)->placeholders.count)
+            continue;
+        struct hosted_job asker = replay_place_asker(*job);
+        bind_pods(cluster, &asker, &(*job)->placeholders, count_unbound(&(*job)->placeholders));
+    }
     VEC_FOREACH (job, &cluster->active)
         replay_pods_settle(cluster, *job);
 }

@@ -68,7 +68,7 @@ static money next_worker_cost(const struct replay_cluster *cluster, const struct
         return cost_in(job, job->steered);
     money most = UNPRICED;
     VEC_FOREACH (pool, &job->run->scenario_job->pools)
-        if (cost_in(job, *pool) > most &&
+        if (cost_in(job, *pool) > most && replay_may_use(job, *pool) &&
             (cluster->settings->autoscaler || replay_cluster_room(job->run, *pool)))
             most = cost_in(job, *pool);
     /* Where nothing can be bought and every node is full, a place is another job's to give. */
@@ -108,6 +108,20 @@ int replay_budgets_room(const struct replay_cluster *cluster, const struct hoste
     return most;
 }
 
+bool replay_budgets_allow_move(const struct replay_cluster *cluster, const struct hosted_job *job,
+                               int pool)
+{
+    money own = hourly_cost(cluster, job, &job->workers);
+    money after = (money)job->workers.count * cost_in(job, pool);
+    VEC_FOREACH (account, &cluster->accounts) {
+        money cap = terms_of_budget(account->budget, &account->meter).caps[MEASURE_MONEY];
+        money others = account->meter.rate - own - hourly_cost(cluster, job, &job->placeholders);
+        if (covers(account, job) && cap != NO_CAP && after > own && others + after > cap)
+            return false;
+    }
+    return true;
+}
+
 struct round {
     struct replay_cluster *cluster;
     struct allocation allocation;
@@ -119,7 +133,9 @@ static int kind_of(struct round *round, const struct hosted_job *job)
 {
     VEC_FOREACH (other, &round->kinds)
         if ((*other)->run->scenario_job->shape == job->run->scenario_job->shape &&
-            (*other)->steered == job->steered)
+            (*other)->steered == job->steered &&
+            (*other)->selects.capacity == job->selects.capacity &&
+            (*other)->selects.zone == job->selects.zone)
             return (int)(other - round->kinds.items);
     VEC_PUSH(&round->kinds, job);
     return (int)round->kinds.count - 1;

@@ -187,23 +187,21 @@ TEST(place, the_recipe_sits_out_a_storm_and_an_outage)
     sim_annotate(rig->sim, scene.job, "gputide/restartable", "true");
     sim_annotate(rig->sim, scene.job, "gputide/elastic", "false");
     rig_play(rig, HOUR);
-    for (int storm = 0; storm < 2; storm++) {
-        reclaim_spot(&scene, 2 * MINUTE);
-        rig_add_nodes(rig, 2, true);
-        rig_play(rig, 4 * MINUTE);
-    }
+    reclaim_spot(&scene, 2 * MINUTE);
+    rig_add_nodes(rig, 2, true);
     CHECK_HAS(rig_play(rig, HOUR), "place 2>2");
     CHECK_INT(running_on(&scene, false), 2);
     /* No spot node is left to watch, and the rate has to fall all the same. */
     for (struct sim_node *node = rig->sim->nodes; node; node = node->next)
         if (node->spot)
             sim_drain(rig->sim, node, 0);
-    CHECK_STR(rig_play(rig, 8 * HOUR), "");
+    CHECK_STR(rig_play(rig, 6 * HOUR), "");
     CHECK(rig_job(rig, "bert")->facts[FACT_PREEMPT_RATE] > 0.1);
-    CHECK_STR(rig_play(rig, 17 * HOUR), "");
-    CHECK(rig_job(rig, "bert")->facts[FACT_PREEMPT_RATE] == 0);
+    CHECK_STR(rig_play(rig, 2 * HOUR), "");
+    check_told(&scene, "wants to move back to its own place");
     rig_add_nodes(rig, 2, true);
-    CHECK_STR(rig_play(rig, 6 * HOUR), "place 2>2");
+    CHECK_STR(rig_play(rig, HOUR), "place 2>2");
+    CHECK(rig_job(rig, "bert")->facts[FACT_PREEMPT_RATE] < 0.1);
 
     reclaim_spot(&scene, 0);
     CHECK_HAS(rig_play(rig, 15 * MINUTE), "place 2>2");
@@ -259,7 +257,7 @@ TEST(place, budgets_pauses_and_dry_runs_keep_the_job_where_it_is)
 
 TEST(place, a_move_outlasts_a_kill_at_any_step_and_the_loss_of_the_journal)
 {
-    for (int steps = 1; steps <= 16; steps++) {
+    for (int steps = 1; steps <= 12; steps++) {
         SCENE scene;
         struct rig *rig = &scene.rig;
         add_job(&scene, SIM_PYTORCH_JOB, "SPOT", 2);

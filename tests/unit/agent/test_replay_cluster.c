@@ -394,3 +394,24 @@ TEST(replay_cluster, jobs_that_share_a_node_empty_it_together_or_not_at_all)
         CHECK_INT(outcome.sizes[1], both ? 0 : 2);
     }
 }
+
+TEST(replay_cluster, a_rule_places_a_job_on_demand_until_spot_has_room_for_all)
+{
+    for (int is_capped = 0; is_capped < 2; is_capped++) {
+        struct outcome outcome =
+            play(CAPACITY AT("00:00") "one,2\n" AT("01:00") "one,0\n" AT("02:00") "one,1\n" AT(
+                     "03:00") "one,2\n",
+                 is_capped ? "cluster = { placeholders = true; }; duration = '9h'; budget = { "
+                             "per_hour = 5.0; };"
+                           : "cluster = { placeholders = true; }; duration = '9h';",
+                 JOB("a", "policy = 'p'; size = 2; restartable = true; capacity_type = 'spot'; "
+                          "work = '12h'; instance_types = ['one'];"),
+                 POLICY("p", "rules = ({ name = 'dry'; when = 'job.pending > 0'; for = '10m'; "
+                             "place = 'on-demand'; });"));
+        CHECK(outcome.jobs[0].finished);
+        CHECK_STR(outcome.log,
+                  is_capped ? "61:20 a migrate 2>2; "
+                            : "61:20 a migrate 2>2; 72:51 a place 2>2; 199:30 a place 2>2; ");
+        CHECK_NEAR(outcome.jobs[0].on_demand_cost, is_capped ? 0 : 2 * 3 * 2.0, 1.5);
+    }
+}
