@@ -1,6 +1,6 @@
 """Each way of installing gputide gives one that resizes a job.
 
-It builds three times, so it is not among the tests that run by default:
+It builds four times, so it is not among the tests that run by default:
 
     autotools/system-test tests/system/packages.py
 
@@ -25,9 +25,10 @@ def run(folder, *command):
     return result.stdout
 
 
-def clone():
+def clone(commit="HEAD"):
     folder = lab.scratch_folder("clone")
     run(folder, "git", "clone", "--quiet", f"file://{lab.SOURCE_ROOT}", "gputide")
+    run(folder / "gputide", "git", "checkout", "--quiet", commit)
     run(folder / "gputide", "autoreconf", "--install")
     return folder / "gputide"
 
@@ -88,6 +89,12 @@ def test_from_the_debian_package(tarball, resizes):
 def test_from_the_tarball(tarball, resizes):
     prefix = install(unpack(tarball), "installcheck")
     resizes(prefix / "bin/gputide", prefix / "etc/gputide/gputide.conf")
+
+
+def test_the_tarball_passes_distcheck(tarball):
+    source = unpack(tarball)
+    run(source, "./configure", "CFLAGS=-O0")
+    run(source, "make", JOBS, "distcheck", "DISTCHECK_CONFIGURE_FLAGS=CFLAGS=-O0")
 
 
 def test_from_a_git_url(resizes):
