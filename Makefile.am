@@ -59,6 +59,9 @@ gputide.conf.5: docs/man/gputide.conf.5.in Makefile
 # These hold the configuration's path, which a new ./configure may have changed.
 agent/cli/commands.$(OBJEXT) agent/cli/demo.$(OBJEXT): config.status
 
+# The assembler reads these, so the compiler does not list them.
+agent/api/page_files.$(OBJEXT): $(page_files)
+
 installed_config = $(DESTDIR)$(pkgconfdir)/gputide.conf
 
 install-data-local:

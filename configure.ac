@@ -11,7 +11,8 @@ AM_PROG_AR
 AC_PROG_RANLIB
 
 PKG_CHECK_MODULES([DEPS], [libcurl >= 7.88 libcrypto >= 3.0 jansson >= 2.14 libconfig >= 1.5
-                           libevent >= 2.1 sqlite3 >= 3.40 yaml-0.1 expat])
+                           libevent >= 2.1 sqlite3 >= 3.40 yaml-0.1 expat
+                           libmicrohttpd >= 0.9.75 gnutls >= 3.6 zlib])
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing; run autotools/setup])])
 AC_SEARCH_LIBS([pthread_create], [pthread])
 

@@ -1,6 +1,7 @@
 #include "base/crypto.h"
 
 #include <ctype.h>
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
 #include <openssl/rand.h>
@@ -30,6 +31,13 @@ struct digest_hex crypto_hex(struct digest digest)
         hex.text[2 * i + 1] = "0123456789abcdef"[digest.bytes[i] & 15];
     }
     return hex;
+}
+
+bool crypto_same_secret(const char *given, const char *secret)
+{
+    struct digest a = crypto_sha256(given, strlen(given)),
+                  b = crypto_sha256(secret, strlen(secret));
+    return CRYPTO_memcmp(a.bytes, b.bytes, sizeof a.bytes) == 0;
 }
 
 struct digest_hex crypto_nonce(void)

@@ -14,6 +14,8 @@ struct digest_hex {
 struct digest crypto_sha256(const void *data, size_t size);
 struct digest crypto_hmac(const void *key, size_t key_size, const void *data, size_t size);
 struct digest_hex crypto_hex(struct digest digest);
+/* The time that it takes says nothing of where they differ. */
+bool crypto_same_secret(const char *given, const char *secret);
 /* 64 unpredictable hex digits. */
 struct digest_hex crypto_nonce(void);
 

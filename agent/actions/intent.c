@@ -62,3 +62,32 @@ void intent_from_json(const struct job *job, struct intent *intent, const json_t
     intent->stopped = 0;
     intent->write.stamp += !intent->write.stamp;
 }
+
+json_t *change_describe(const struct job *job)
+{
+    static const char *const types[] = {
+#define X(id, name) #name,
+        STEP_TYPES(X)
+#undef X
+    };
+    const struct intent *intent = change_intent(job);
+    if (!intent)
+        return NULL;
+    json_t *change = json_object();
+    json_set_text(change, "reason", reason_name(intent->decision.trigger));
+    json_set_int(change, "from", intent->decision.size);
+    json_set_int(change, "to", intent->decision.target);
+    json_set_text(change, "setback", intent->setback);
+    for (int i = 0; i < intent->steps.count; i++) {
+        const struct step *step = &intent->steps.items[i];
+        json_t *row = json_append_object(json_child_array(change, "steps"));
+        json_set_text(row, "type", types[step->type]);
+        json_set_text(row, "state",
+                      i < intent->present    ? "done"
+                      : i == intent->present ? "current"
+                                             : "pending");
+        json_set_int(row, "to", step->to);
+        json_set_bool(row, "alternative", step->is_alternative);
+    }
+    return change;
+}

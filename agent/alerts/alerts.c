@@ -144,6 +144,13 @@ void alerts_send_to(struct agent *agent, const char *receiver, json_t *record)
             outbox_add(destination->outbox, record);
 }
 
+static json_t *linked_record(const struct agent *agent, const struct alert *alert, bool dry_run)
+{
+    json_t *record = alert_record_new(alert, dry_run, agent_wall(agent));
+    alert_record_link(record, agent->config->settings->external_url);
+    return record;
+}
+
 /* Keeps `status`, repeats and the resolution true, and sends nothing. */
 static void refresh(struct alerts *alerts, struct standing *standing, const struct alert *alert)
 {
@@ -152,7 +159,7 @@ static void refresh(struct alerts *alerts, struct standing *standing, const stru
         text_equal(alert->cause, json_text_at(standing->record, "cause")) &&
         text_equal(alert->action, json_text_at(standing->record, "action")))
         return;
-    AUTO_JSON *latest = alert_record_new(alert, standing->dry_run, agent_wall(alerts->agent));
+    AUTO_JSON *latest = linked_record(alerts->agent, alert, standing->dry_run);
     json_t *record = alert_record_revision(standing->record, latest);
     json_decref(standing->record);
     standing->record = record;
@@ -188,7 +195,7 @@ void alert_raise(struct agent *agent, const struct alert *alert)
     if (!alert->key && !alerts->destinations.count)
         return;
 
-    AUTO_JSON *record = alert_record_new(alert, dry_run, loop_wall(agent->env.loop));
+    AUTO_JSON *record = linked_record(agent, alert, dry_run);
     if (standing)
         end(alerts, standing, "a newer alert takes its place", record);
     if (alert->key)
@@ -389,15 +396,13 @@ static void forget(void *self, struct job *job, bool deleted)
             end(alerts, standing, "the job was deleted", NULL);
 }
 
-static void describe(void *self, json_t *status)
+static void list_standing(const struct alerts *alerts, enum severity severity, json_t *status,
+                          json_t *listed)
 {
-    const struct alerts *alerts = self;
-    json_t *described = json_child_object(status, "alerts");
-    json_t *listed = json_child_array(described, "standing");
-    size_t count = HASH_COUNT(alerts->standing);
-    json_set_int(described, "standing_count", (int64_t)count);
     for (const struct standing *standing = alerts->standing;
          standing && json_array_size(listed) < MOST_DESCRIBED; standing = standing->hh.next) {
+        if (standing->severity != severity)
+            continue;
         const json_t *record = standing->record;
         const char *job = json_text_at(record, "job");
         const char *about = job ? job : json_text_at(record, "subject");
@@ -407,6 +412,29 @@ static void describe(void *self, json_t *status)
                           json_text_at(record, "reason"), about ? " on " : "", about ? about : "",
                           time_format(json_time_at(record, "since")).text);
     }
+}
+
+static void describe_job(void *self, struct job *job, bool in_full, json_t *row)
+{
+    if (!in_full)
+        return;
+    json_t *listed = json_child_array(row, "alerts");
+    for (const struct standing *standing = ((const struct alerts *)self)->standing; standing;
+         standing = standing->hh.next)
+        if (text_equal(standing->uid, job->uid))
+            json_array_append_new(listed, json_deep_copy(standing->record));
+}
+
+static void describe(void *self, json_t *status)
+{
+    const struct alerts *alerts = self;
+    json_t *described = json_child_object(status, "alerts");
+    json_t *listed = json_child_array(described, "standing");
+    size_t count = HASH_COUNT(alerts->standing);
+    json_set_int(described, "standing_count", (int64_t)count);
+    /* The worst first, so that they are not among those left out. */
+    for (int severity = SEVERITY_CRITICAL; severity >= SEVERITY_INFO; severity--)
+        list_standing(alerts, (enum severity)severity, status, listed);
     if (count > MOST_REMARKED)
         module_remark(status, "alerts", "and %zu more", count - MOST_REMARKED);
 
@@ -452,5 +480,6 @@ const struct module alerts_module = {
     .stop = stop,
     .forget = forget,
     .describe = describe,
+    .describe_job = describe_job,
     .diagnose = diagnose,
 };

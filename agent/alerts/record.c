@@ -91,6 +91,21 @@ json_t *alert_record_new(const struct alert *alert, bool dry_run, wall_time now)
     return record;
 }
 
+void alert_record_link(json_t *record, const char *page_url)
+{
+    if (!page_url)
+        return;
+    AUTO_FREE char *fleet = xasprintf("%s%s", page_url, text_ends(page_url, "/") ? "" : "/");
+    AUTO_FREE char *job = xstrdup(json_text_at(record, "job"));
+    AUTO_BUF url = BUF(WEBHOOK_LONGEST_URL);
+    buf_add_text(&url, fleet);
+    for (char *rest = job, *part; (part = strsep(&rest, "/"));) {
+        buf_add_text(&url, part == job ? "?job=" : "/");
+        buf_add_url_encoded(&url, part);
+    }
+    json_set_text(record, "url", url.overflowed ? fleet : buf_text(&url));
+}
+
 json_t *alert_record_renewal(json_t *record, wall_time now)
 {
     json_t *renewal = json_copy(record);

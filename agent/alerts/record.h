@@ -4,6 +4,8 @@
 #include "agent/core/alert.h"
 
 json_t *alert_record_new(const struct alert *alert, bool dry_run, wall_time now);
+/* Gives a new record the address of its job's page, or the fleet's. `page_url` may be NULL. */
+void alert_record_link(json_t *record, const char *page_url);
 /* The same condition, for a receiver that hears of it only now. */
 json_t *alert_record_renewal(json_t *record, wall_time now);
 /* The same alert, in the words of `latest`. */

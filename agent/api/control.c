@@ -49,7 +49,8 @@ static void drop(struct connection *connection)
     if (connection->stage == HANDLING && connection->request.closed)
         connection->request.closed(connection->request.context);
     DL_DELETE(connection->control->connections, connection);
-    listener_hang_up(&connection->control->listener, connection->stream);
+    listener_release(&connection->control->listener);
+    bufferevent_free(connection->stream);
     json_decref(connection->arguments);
     free(connection);
 }
@@ -179,15 +180,23 @@ static void name_peer(int fd, char *name, size_t size)
     (void)fclose(users);
 }
 
-static void on_client(void *context, struct bufferevent *stream)
+static void on_client(void *context, int fd, const struct sockaddr *peer, int peer_size)
 {
+    (void)peer, (void)peer_size;
     struct control *control = context;
+    struct bufferevent *stream =
+        bufferevent_socket_new(loop_events(control->agent->env.loop), fd, BEV_OPT_CLOSE_ON_FREE);
+    if (!stream) {
+        listener_release(&control->listener);
+        close(fd);
+        return;
+    }
     struct connection *connection = NEW(struct connection);
     connection->control = control;
     connection->stream = stream;
     connection->request =
         (struct control_request){.agent = control->agent, .user = connection->user};
-    name_peer(bufferevent_getfd(stream), connection->user, sizeof connection->user);
+    name_peer(fd, connection->user, sizeof connection->user);
     DL_APPEND(control->connections, connection);
     bufferevent_setcb(stream, on_readable, on_sent, on_ended, connection);
     bufferevent_set_timeouts(stream, &patience, &patience);

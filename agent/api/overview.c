@@ -1,7 +1,9 @@
 #include "agent/api/overview.h"
 
+#include "agent/api/overview_activity.h"
 #include "base/number.h"
 #include "base/version.h"
+#include "policy/fixes.h"
 #include "policy/rules.h"
 #include "providers/kube/cluster.h"
 
@@ -171,6 +173,7 @@ json_t *overview_of_job(struct job *job, bool in_full)
 
     json_t *row = json_object();
     json_set_text(row, "job", job->name);
+    json_set_text(row, "uid", job->uid);
     json_set_text(row, "kind", job->workload->kind_name);
     json_set_text(row, "namespace", job->workload->namespace);
     json_set_text(row, "name", job->workload->name);
@@ -191,9 +194,11 @@ json_t *overview_of_job(struct job *job, bool in_full)
                   decision->rule < 0 ? NULL
                                      : policy_rule(job->policy, (size_t)decision->rule)->name);
     json_set_text(row, "message", message);
+    json_set_text(row, "fix", reason_fix(decision->reason));
     json_set_moment(row, "until", decision->until, clock);
     add_last_change(row, job, &evaluation.situation);
     add_warnings(row, job);
+    overview_add_activity(row, job, &evaluation);
     if (in_full) {
         json_set_moment(row, "time", evaluation.now, clock);
         json_set_bool(row, "dry_run", agent_is_dry_run(job->agent));

@@ -1,4 +1,5 @@
 /* The service's side of `gputide status` and `gputide explain`. */
+#include "agent/api/job_listing.h"
 #include "agent/api/overview.h"
 #include "agent/api/routes.h"
 #include "agent/core/agent.h"
@@ -18,49 +19,40 @@ void route_explain(struct control_request *request)
         control_refuse(request, &error);
 }
 
-/* The jobs go out a few per turn and a line each, so that a large fleet delays no notice. */
-struct listing {
+/* The jobs go out a line each. */
+struct status_reply {
     struct control_request *request;
-    struct text_list uids;
-    size_t next;
-    struct timer timer;
+    struct job_listing listing;
 };
 
-static void end_listing(void *context)
+static void send_row(void *context, json_t *row)
 {
-    struct listing *listing = context;
-    timer_stop(&listing->timer);
-    text_list_clear(&listing->uids);
-    free(listing);
+    control_send(((struct status_reply *)context)->request, row);
 }
 
-static void list_some(void *context)
+static void abandon(void *context)
 {
-    struct listing *listing = context;
-    struct agent *agent = listing->request->agent;
-    for (int i = 0; i < ROWS_PER_TURN && listing->next < listing->uids.count; i++) {
-        struct job *job = agent_job(agent, listing->uids.items[listing->next++]);
-        if (job)
-            control_send(listing->request, overview_of_job(job, false));
-    }
-    if (listing->next < listing->uids.count) {
-        timer_start(&listing->timer, 1);
-        return;
-    }
-    control_reply(listing->request, json_pack("{sb}", "end", true));
-    end_listing(listing);
+    job_listing_cancel(&((struct status_reply *)context)->listing);
+    free(context);
+}
+
+static void send_end(void *context)
+{
+    control_reply(((struct status_reply *)context)->request, json_pack("{sb}", "end", true));
+    free(context);
 }
 
 void route_status(struct control_request *request)
 {
-    struct agent *agent = request->agent;
-    struct listing *listing = NEW(struct listing);
-    listing->request = request;
-    for (const struct job *job = agent->jobs; job; job = job->hh.next)
-        text_list_add(&listing->uids, job->uid);
-    timer_init(&listing->timer, agent->env.loop, list_some, listing);
-    request->closed = end_listing;
-    request->context = listing;
-    control_send(request, overview_of_agent(agent));
-    list_some(listing);
+    struct status_reply *reply = NEW(struct status_reply);
+    reply->request = request;
+    reply->listing = (struct job_listing){.agent = request->agent,
+                                          .rows_per_turn = ROWS_PER_TURN,
+                                          .add = send_row,
+                                          .done = send_end,
+                                          .context = reply};
+    request->closed = abandon;
+    request->context = reply;
+    control_send(request, overview_of_agent(request->agent));
+    job_listing_start(&reply->listing);
 }

@@ -65,8 +65,7 @@ static void work(void *context)
 static void answer(struct report_request *asked)
 {
     if (asked->web && asked->succeeded)
-        web_reply(asked->web, 200, "text/html; charset=utf-8", asked->answer.data,
-                  asked->answer.size);
+        web_reply(asked->web, 200, WEB_HTML, asked->answer.data, asked->answer.size);
     else if (asked->web)
         web_reply_line(asked->web, asked->error.class == ERROR_INVALID ? 400 : 503, "%s",
                        asked->error.text);

@@ -2,7 +2,7 @@
  * What the running service answers. Nothing here changes a job.
  *
  *   control.c     the socket that commands talk to; it passes each request to a route
- *   web.c         the read-only port: metrics, health and the report page
+ *   web.c         the read-only port: the live page and its JSON, metrics, health and the report
  *   overview.c    the JSON behind `status` and `explain`
  *   systemd.c     readiness and the watchdog
  *

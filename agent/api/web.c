@@ -1,11 +1,17 @@
-/* The read-only port that `listen` opens. Each page is one row of `pages`. */
+/* The read-only port that `listen` opens. Each route is one row of `routes`. */
 #include "agent/api/metrics.h"
 #include "agent/api/overview.h"
+#include "agent/api/page_files.h"
 #include "agent/api/report_queue.h"
-#include "agent/api/web_server.h"
+#include "agent/api/snapshots.h"
+#include "agent/api/web_login.h"
+#include "agent/api/web_settings.h"
 #include "agent/core/agent.h"
 #include "agent/core/alert.h"
 
+#include <string.h>
+
+#define JOBS_PATH "/api/v1/jobs/"
 #define LARGEST_METRICS (48 * MIB)
 #define REOPEN_PERIOD (5 * SECOND)
 
@@ -14,50 +20,34 @@ enum {
     METRICS_DUTY = 20
 };
 
-struct web_settings {
-    struct origin origin;
-    struct web_address *listen;
-};
-
 struct web {
     struct agent *agent;
     struct web_server *server;
     struct source *source;
     struct timer reopen, expire;
     struct metrics metrics;
-    struct buf rendered; /* until `expire` fires */
+    bool is_rendered;          /* until `expire` fires */
+    struct web_body *rendered; /* NULL if the metrics are too large */
+    struct snapshots *snapshots;
     bool stopping;
-};
-
-static void *parse_address(const char *text, struct error *error)
-{
-    return web_address_parse(text, error);
-}
-
-static const struct section web_section = {
-    .name = "listen",
-    .size = sizeof(struct web_settings),
-    .settings =
-        (const struct setting[]){
-            {SETTING(struct web_settings, listen, PARSED), .parse = parse_address, .release = free},
-            {0},
-        },
 };
 
 static void serve_metrics(struct agent *agent, struct web_request *request)
 {
     struct web *web = agent->modules[MODULE_WEB];
-    if (!web->rendered.size) {
+    if (!web->is_rendered) {
         msec began = clock_steady();
-        web->rendered = BUF(LARGEST_METRICS);
-        metrics_write(&web->metrics, agent, &web->rendered);
+        AUTO_BUF text = BUF(LARGEST_METRICS);
+        metrics_write(&web->metrics, agent, &text);
+        if (!text.overflowed)
+            web->rendered = web_body_new("text/plain; version=0.0.4; charset=utf-8", &text);
+        web->is_rendered = true;
         timer_start(&web->expire, (clock_steady() - began) * METRICS_DUTY);
     }
-    if (web->rendered.overflowed)
-        web_reply_line(request, 503, "the metrics are over %zu MiB", LARGEST_METRICS / MIB);
+    if (web->rendered)
+        web_reply_with(request, 200, web->rendered);
     else
-        web_reply(request, 200, "text/plain; version=0.0.4; charset=utf-8", web->rendered.data,
-                  web->rendered.size);
+        web_reply_line(request, 503, "the metrics are over %zu MiB", LARGEST_METRICS / MIB);
 }
 
 static void serve_health(struct agent *agent, struct web_request *request)
@@ -84,55 +74,113 @@ static void serve_readiness(struct agent *agent, struct web_request *request)
         web_reply_line(request, 200, "%s", gate_is_standby(&agent->env.gate) ? "standby" : "ok");
 }
 
-/* A page may answer later, from a task: see struct web_request. */
-static const struct {
-    const char *path, *summary;
+static struct snapshots *snapshots_of(const struct agent *agent)
+{
+    return ((const struct web *)agent->modules[MODULE_WEB])->snapshots;
+}
+
+static void serve_status(struct agent *agent, struct web_request *request)
+{
+    snapshots_serve(snapshots_of(agent), SNAPSHOT_STATUS, "", request);
+}
+
+static void serve_service(struct agent *agent, struct web_request *request)
+{
+    snapshots_serve(snapshots_of(agent), SNAPSHOT_SERVICE, "", request);
+}
+
+static void serve_job(struct agent *agent, struct web_request *request)
+{
+    snapshots_serve(snapshots_of(agent), SNAPSHOT_JOB, request->path + strlen(JOBS_PATH), request);
+}
+
+static void serve_log(struct agent *agent, struct web_request *request)
+{
+    const char *job = web_parameter(request, "job");
+    snapshots_serve(snapshots_of(agent), SNAPSHOT_LOG, job ? job : "", request);
+}
+
+static const char *token_of(const struct agent *agent)
+{
+    return web_settings_in(agent->config)->web->token;
+}
+
+static void serve_login(struct agent *agent, struct web_request *request)
+{
+    if (web_login_begin(request, token_of(agent), agent_wall(agent)))
+        web_reply_line(request, 200, "ok");
+    else
+        web_reply_line(request, 401, "that is not the token");
+}
+
+static void serve_logout(struct agent *agent, struct web_request *request)
+{
+    web_login_end(request, token_of(agent));
+    web_reply_line(request, 200, "ok");
+}
+
+/* A route may answer later: see struct web_request. A path that ends in '/' is a prefix. */
+static const struct web_route {
+    const char *path;
     void (*serve)(struct agent *agent, struct web_request *request);
-} pages[] = {
-    {"/report", "cost, work and resizes, with plots", report_queue_serve},
-    {"/metrics", "figures for Prometheus", serve_metrics},
-    {"/healthz", "whether decisions are made on time", serve_health},
-    {"/readyz", "whether every job can be seen and the journal works", serve_readiness},
+    bool is_public;
+} routes[] = {
+    {"/api/v1/status", serve_status, false}, {"/api/v1/service", serve_service, false},
+    {JOBS_PATH, serve_job, false},           {"/api/v1/log", serve_log, false},
+    {"/report", report_queue_serve, false},  {"/metrics", serve_metrics, false},
+    {"/healthz", serve_health, true},        {"/readyz", serve_readiness, true},
+    {"/login", serve_login, true},           {"/logout", serve_logout, true},
 };
+
+static const struct web_route *find_route(const char *path)
+{
+    for (const struct web_route *route = routes; route < routes + COUNT_OF(routes); route++)
+        if ((text_ends(route->path, "/") ? text_starts : text_equal)(path, route->path))
+            return route;
+    return NULL;
+}
+
+static void refuse(struct web_request *request, int status, const char *why)
+{
+    if (text_starts(request->path, "/api/"))
+        snapshots_refuse(request, status, why);
+    else
+        web_reply_line(request, status, "%s", why);
+}
 
 static void handle(void *context, struct web_request *request)
 {
-    struct web *web = context;
-    for (size_t i = 0; i < COUNT_OF(pages); i++)
-        if (text_equal(request->path, pages[i].path)) {
-            pages[i].serve(web->agent, request);
-            return;
-        }
-    bool root = text_equal(request->path, "/");
-    AUTO_BUF index = BUF(64 * KIB);
-    buf_printf(&index,
-               "<!DOCTYPE html>\n<html lang=\"en\"><title>gputide</title>\n<h1>%s</h1>\n<ul>\n",
-               root ? "gputide" : "No such page");
-    for (size_t i = 0; i < COUNT_OF(pages); i++)
-        buf_printf(&index, "<li><a href=\"%s\">%s</a>: %s\n", pages[i].path, pages[i].path,
-                   pages[i].summary);
-    buf_add_text(&index, "</ul></html>\n");
-    web_reply(request, root ? 200 : 404, "text/html; charset=utf-8", index.data, index.size);
-}
-
-static const struct web_address *address_in(const struct config *config)
-{
-    return ((const struct web_settings *)config_values(config, &web_section))->listen;
+    struct agent *agent = ((struct web *)context)->agent;
+    const struct web_route *route = find_route(request->path);
+    if (!route) {
+        if (!page_files_serve(request))
+            refuse(request, 404,
+                   "there is no such page; try /, /report, /metrics, /healthz, /readyz, "
+                   "/api/v1/status or " JOBS_PATH "KIND/NAMESPACE/NAME");
+    } else if (route->is_public || web_login_allows(request, token_of(agent), agent_wall(agent))) {
+        route->serve(agent, request);
+    } else {
+        refuse(
+            request, 401,
+            "this needs the token; sign in at /, or send the header Authorization: Bearer TOKEN");
+    }
 }
 
 static bool open_port(struct web *web, struct error *error)
 {
     struct agent *agent = web->agent;
-    const struct web_address *address = address_in(agent->config);
-    if (!address || agent->options.read_only || loop_is_simulated(agent->env.loop)) {
+    const struct web_settings *settings = web_settings_in(agent->config);
+    if (!settings->listen || agent->options.read_only || loop_is_simulated(agent->env.loop)) {
         source_close(web->source);
         web->source = NULL;
         return true;
     }
     if (!web->source)
         web->source = source_open(&agent->env.sources, "listen");
-    source_note(web->source, "http://%s/", address->text);
-    web->server = web_server_open(agent->env.loop, address, handle, web, error);
+    struct web_options options = {settings->listen, settings->web->cert, settings->web->key, handle,
+                                  web};
+    source_note(web->source, "http%s://%s/", options.cert ? "s" : "", options.address->text);
+    web->server = web_server_open(agent->env.loop, &options, error);
     if (web->server)
         source_ok(web->source);
     return web->server != NULL;
@@ -154,7 +202,10 @@ static void reopen(void *context)
 
 static void expire(void *context)
 {
-    buf_clear(&((struct web *)context)->rendered);
+    struct web *web = context;
+    web_body_release(web->rendered);
+    web->rendered = NULL;
+    web->is_rendered = false;
 }
 
 static bool start(void *self, struct agent *agent, struct error *error)
@@ -163,14 +214,20 @@ static bool start(void *self, struct agent *agent, struct error *error)
     web->agent = agent;
     timer_init(&web->reopen, agent->env.loop, reopen, web);
     timer_init(&web->expire, agent->env.loop, expire, web);
+    web->snapshots = snapshots_new(agent);
     return open_port(web, error);
+}
+
+static bool is_same_port(const struct web_settings *a, const struct web_settings *b)
+{
+    return text_equal(a->listen ? a->listen->text : NULL, b->listen ? b->listen->text : NULL) &&
+           text_equal(a->web->cert, b->web->cert) && text_equal(a->web->key, b->web->key);
 }
 
 static void reconfigure(void *self, const struct config *old)
 {
     struct web *web = self;
-    const struct web_address *was = address_in(old), *is = address_in(web->agent->config);
-    if (text_equal(was ? was->text : NULL, is ? is->text : NULL))
+    if (is_same_port(web_settings_in(old), web_settings_in(web->agent->config)))
         return;
     web_server_close(web->server);
     web->server = NULL;
@@ -189,7 +246,8 @@ static void stop(void *self)
     source_close(web->source);
     timer_stop(&web->reopen);
     timer_stop(&web->expire);
-    buf_clear(&web->rendered);
+    expire(web);
+    snapshots_free(web->snapshots);
     metrics_clear(&web->metrics);
 }
 
@@ -206,6 +264,20 @@ static void logged(void *self, const struct log_entry *entry)
         metrics_note_entry(&web->metrics, entry, agent_is_dry_run(web->agent));
 }
 
+static void describe(void *self, json_t *status)
+{
+    json_set_bool(status, "needs_token", token_of(((struct web *)self)->agent) != NULL);
+}
+
+static void diagnose(void *self, struct job *job, const struct evaluation *evaluation,
+                     struct doctor *doctor)
+{
+    (void)evaluation;
+    const struct agent *agent = ((struct web *)self)->agent;
+    if (!job)
+        web_settings_diagnose(agent->config, agent_wall(agent), doctor);
+}
+
 const struct module web_module = {
     .settings = &web_section,
     .size = sizeof(struct web),
@@ -215,4 +287,6 @@ const struct module web_module = {
     .stop = stop,
     .decided = decided,
     .logged = logged,
+    .describe = describe,
+    .diagnose = diagnose,
 };

@@ -49,7 +49,8 @@ static void post(void *context)
     webhook_post(trial->trials->http, trial->receiver, &message, on_reply, trial);
 }
 
-static void run_trials(struct trial *items, size_t count, enum severity severity, bool dry_run)
+static void run_trials(struct trial *items, size_t count, enum severity severity,
+                       const struct settings *settings)
 {
     struct trials trials = {.loop = loop_new(), .under_way = count};
     trials.http = http_new(trials.loop);
@@ -64,7 +65,9 @@ static void run_trials(struct trial *items, size_t count, enum severity severity
             .action = "none; this only shows that alerts arrive",
         };
         trial->trials = &trials;
-        trial->record = alert_record_new(&alert, dry_run, loop_wall(trials.loop));
+        trial->record =
+            alert_record_new(&alert, settings->mode == MODE_DRY_RUN, loop_wall(trials.loop));
+        alert_record_link(trial->record, settings->external_url);
         timer_init(&trial->timer, trials.loop, post, trial);
         timer_start(&trial->timer, 0);
     }
@@ -133,7 +136,7 @@ static enum exit_status test(const struct invocation *invocation, const struct c
     if (!count)
         return command_fail(EXIT_USAGE, "there is no receiver \"%s\"; choose from: %s", wanted,
                             buf_text(&names));
-    run_trials(trials, count, severity, config->settings->mode == MODE_DRY_RUN);
+    run_trials(trials, count, severity, config->settings);
     return print_results(trials, count, invocation->json);
 }
 

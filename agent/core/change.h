@@ -67,6 +67,8 @@ bool change_has_fallen_back(const struct job *job);
 
 /* Differs for each step and each try; 0 if no change is open. */
 uint64_t change_id(const struct job *job);
+/* For people: what the open change is for, and how far its steps are. NULL if none is open. */
+json_t *change_describe(const struct job *job);
 json_t *change_to_json(const struct job *job);
 /* Reopens a change from the journal. Accepts NULL. */
 void change_restore(struct job *job, const json_t *stored);

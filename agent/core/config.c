@@ -6,23 +6,37 @@
 #include "providers/kube/objects.h"
 
 #include <errno.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
     MOST_POLICIES = 1000,
+    LONGEST_EXTERNAL_URL = 200,
 };
 
 #define KEY(field, kind) SETTING(struct settings, field, kind)
 
-static void apply_version(void *values, struct faults *faults)
+/* It goes into chat messages as it is, and a job's name is added as the query. */
+static void check_external_url(const struct settings *settings, struct faults *faults)
+{
+    const char *url = settings->external_url;
+    if (url && (strlen(url) > LONGEST_EXTERNAL_URL || strpbrk(url, "?#@&<>{}\"")))
+        setting_fault(faults, settings, "external_url",
+                      "`external_url` must be the page's plain address, with no query or user "
+                      "name, in at most %d characters, such as \"https://gputide.example.com\"",
+                      LONGEST_EXTERNAL_URL);
+}
+
+static void check_settings(void *values, struct faults *faults)
 {
     struct settings *settings = values;
+    check_external_url(settings, faults);
     policies_take_version(&settings->policies, settings->version, settings, faults);
 }
 
 static const struct section agent_section = {
     .name = "agent",
-    .check = apply_version,
+    .check = check_settings,
     .size = sizeof(struct settings),
     .settings =
         (const struct setting[]){
@@ -30,6 +44,7 @@ static const struct section agent_section = {
             {KEY(mode, WORD), .fallback = "dry-run",
              .words = (const char *const[]){"dry-run", "enforce", NULL}},
             {KEY(state_dir, PATH), .fallback = "/var/lib/gputide"},
+            {KEY(external_url, URL), .later = true},
             {KEY(log_level, WORD), .fallback = "info",
              .words = (const char *const[]){"error", "warning", "info", "debug", NULL}},
             {KEY(log_format, WORD), .fallback = "text",

@@ -18,6 +18,7 @@ struct settings {
     int version; /* chooses the defaults, and nothing else */
     enum mode mode;
     const char *state_dir;
+    const char *external_url; /* of the live page, for links; may be NULL */
     enum log_level log_level;
     enum log_format log_format;
     msec outage_after; /* a source that has failed for this long is alerted about */

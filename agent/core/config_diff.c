@@ -78,6 +78,7 @@ void config_diff(const struct config *old, const struct config *new, struct text
         text_list_add(changes, b->mode == MODE_ENFORCE
                                    ? "mode is now \"enforce\": jobs will be resized"
                                    : "mode is now \"dry-run\": nothing will be changed");
+    note(changes, text_equal(a->external_url, b->external_url), "external_url");
     note(changes, a->log_level == b->log_level, "log_level");
     note(changes, a->log_format == b->log_format, "log_format");
     note(changes, a->outage_after == b->outage_after, "outage_after");

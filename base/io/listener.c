@@ -1,6 +1,5 @@
 #include "base/io/listener.h"
 
-#include <event2/bufferevent.h>
 #include <event2/listener.h>
 #include <string.h>
 #include <unistd.h>
@@ -19,13 +18,10 @@ static void resume(void *context)
 static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct sockaddr *peer,
                       int peer_size, void *context)
 {
-    (void)peer, (void)peer_size;
+    (void)socket;
     struct listener *listener = context;
-    struct bufferevent *stream = NULL;
-    if (listener->count < listener->most ||
-        (listener->make_room && listener->make_room(listener->context)))
-        stream = bufferevent_socket_new(evconnlistener_get_base(socket), fd, BEV_OPT_CLOSE_ON_FREE);
-    if (!stream) {
+    if (listener->count >= listener->most &&
+        !(listener->make_room && listener->make_room(listener->context))) {
         if (listener->busy)
             send(fd, listener->busy, strlen(listener->busy), MSG_NOSIGNAL | MSG_DONTWAIT);
         close(fd);
@@ -34,7 +30,7 @@ static void on_accept(struct evconnlistener *socket, evutil_socket_t fd, struct 
     /* libevent accepts for as long as clients queue, and frees their sockets only afterwards. */
     if (++listener->count == listener->most)
         pause_for(listener, 2);
-    listener->accepted(listener->context, stream);
+    listener->accepted(listener->context, fd, peer, peer_size);
 }
 
 /* Out of descriptors, the socket would stay readable for ever. */
@@ -64,8 +60,7 @@ void listener_stop(struct listener *listener)
     listener->socket = NULL;
 }
 
-void listener_hang_up(struct listener *listener, struct bufferevent *stream)
+void listener_release(struct listener *listener)
 {
     listener->count--;
-    bufferevent_free(stream);
 }

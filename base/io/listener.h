@@ -3,13 +3,14 @@
 
 #include "base/io/loop.h"
 
-struct bufferevent;
+struct sockaddr;
 
 /* Embedded in its owner, who sets the first fields before starting it. */
 struct listener {
     int most; /* clients at once */
-    /* The owner ends each stream with listener_hang_up(). */
-    void (*accepted)(void *context, struct bufferevent *stream);
+    /* The owner takes over `fd`, which does not block, and calls listener_release() when it goes.
+     */
+    void (*accepted)(void *context, int fd, const struct sockaddr *peer, int peer_size);
     /* Optional: at the limit, hangs up on a client and gives true, so that the new one gets in. */
     bool (*make_room)(void *context);
     const char *busy; /* optional: sent to a client that is turned away */
@@ -25,4 +26,4 @@ struct listener {
 bool listener_start(struct listener *listener, struct loop *loop, int fd);
 /* Harmless on one that has not started. */
 void listener_stop(struct listener *listener);
-void listener_hang_up(struct listener *listener, struct bufferevent *stream);
+void listener_release(struct listener *listener);

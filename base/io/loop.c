@@ -61,6 +61,13 @@ msec clock_steady(void)
     return read_clock(CLOCK_BOOTTIME);
 }
 
+int64_t clock_cpu_microseconds(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
 msec loop_steady(const struct loop *loop)
 {
     return loop->simulated ? loop->simulated_steady : clock_steady() + loop->steady_base;

@@ -29,6 +29,8 @@ struct timer {
 wall_time clock_wall(void);
 /* Never stepped, and counts through a suspend. */
 msec clock_steady(void);
+/* That the calling thread has used. */
+int64_t clock_cpu_microseconds(void);
 
 struct loop *loop_new(void);
 struct loop *loop_new_simulated(wall_time start, uint64_t seed);

@@ -37,6 +37,7 @@ static void add_alert(json_t *item, const struct receiver *receiver, const json_
     copy_text(annotations, "next", alert, "next");
     copy_text(annotations, "resolution", alert, "resolution");
     copy_text(annotations, "host", alert, "host");
+    copy_text(item, "generatorURL", alert, "url");
 
     msec end =
         webhook_has_status(alert, "resolved") ? json_time_at(alert, "time") : now + LAPSES_AFTER;

@@ -13,7 +13,11 @@ extern const struct webhook_format json_webhook, slack_webhook, teams_webhook, d
 #define RECEIVER_GROUP_WAIT(duration)                                                              \
     SETTING(struct receiver, group_wait, DURATION), .fallback = (duration), .most = HOUR
 #define RECEIVER_SEND_RESOLVED SETTING(struct receiver, send_resolved, BOOL), .fallback = "true"
-#define RECEIVER_DIGEST SETTING(struct receiver, digest, WORD), .words = webhook_digests, .fallback = "none"
+#define RECEIVER_DIGEST                                                                            \
+    SETTING(struct receiver, digest, WORD), .words = webhook_digests, .fallback = "none"
+
+/* Begins the last line of an alert's details, if it has a `url`. */
+#define WEBHOOK_LINK_LABEL "Page: "
 
 /* The keys of a chat that takes nothing but a secret URL. */
 extern const struct setting webhook_chat_settings[];

@@ -29,6 +29,10 @@ static json_t *render(const struct receiver *receiver, const json_t *alerts, mse
         json_set_text(event, "client", "gputide");
         json_object_set_new(event, "payload", payload_of(receiver, alert));
     }
+    if (!resolved && json_text_at(alert, "url"))
+        json_object_set_new(
+            event, "links",
+            json_pack("[{ss ss}]", "href", json_text_at(alert, "url"), "text", "Open in gputide"));
     return event;
 }
 

@@ -44,7 +44,11 @@ static void add_alert(json_t *body, const json_t *alert)
     buf_reset(&text);
     webhook_add_details(&text, alert, escape);
     for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));)
-        if (*line)
+        if (text_starts(line, WEBHOOK_LINK_LABEL))
+            json_object_set_new(add_line(body, line, "None"), "selectAction",
+                                json_pack("{ss ss}", "type", "Action.OpenUrl", "url",
+                                          line + strlen(WEBHOOK_LINK_LABEL)));
+        else if (*line)
             add_line(body, line, "None");
 }
 

@@ -8,6 +8,10 @@
 #include "base/json.h"
 #include "base/setting.h"
 
+enum {
+    WEBHOOK_LONGEST_URL = 700 /* of an alert's `url`, which needs no escaping in any format */
+};
+
 enum digest_period {
     DIGEST_NONE,
     DIGEST_WEEKLY,

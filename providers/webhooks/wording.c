@@ -56,10 +56,13 @@ void webhook_add_details(struct buf *out, const json_t *alert, webhook_escape *e
         add_field(out, "\nWas: ", json_text_at(alert, "cause"), 1400, escape);
         return;
     }
-    add_field(out, "Cause: ", json_text_at(alert, "cause"), 1400, escape);
+    const char *url = json_text_at(alert, "url");
+    size_t link = url ? strlen("\n" WEBHOOK_LINK_LABEL) + strnlen(url, WEBHOOK_LONGEST_URL) : 0;
+    add_field(out, "Cause: ", json_text_at(alert, "cause"), 1400 - link, escape);
     add_field(out, "\nAction: ", json_text_at(alert, "action"), 900, escape);
     add_field(out, "\nNext: ", json_text_at(alert, "next"), 500, escape);
     buf_printf(out, "\nTime: %s", time_format(json_time_at(alert, "since")).text);
+    add_field(out, "\n" WEBHOOK_LINK_LABEL, url, WEBHOOK_LONGEST_URL, NULL);
 }
 
 void webhook_add_title(struct buf *out, const struct receiver *receiver, const json_t *alerts,

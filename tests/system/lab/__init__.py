@@ -1,6 +1,7 @@
 """Real peers and stand-ins on loopback, for system tests and benchmarks. See tests/README.md."""
 
 from .agent import Agent
+from .browser import Browser
 from .cluster import Cluster
 from .control_plane import ControlPlane
 from .exporter import Exporter
@@ -25,5 +26,5 @@ __all__ = [
     "SOURCE_ROOT", "StubServer", "Unavailable", "WebhookReceiver", "authority", "data_path",
     "deployment", "find_program", "free_port", "gputide_program", "indexed_job", "is_watch",
     "is_write", "node", "pod", "pod_template", "pytorch_job", "render_config", "scratch_folder",
-    "stateful_set", "stays", "wait_for", "write_kubeconfig", "apply_roles",
+    "stateful_set", "stays", "wait_for", "write_kubeconfig", "apply_roles", "Browser",
 ]

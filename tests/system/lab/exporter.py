@@ -24,7 +24,7 @@ class Exporter(StubServer):
 
     labelling  "pod", or "exported_pod" to have Prometheus rename the labels as it does by default
     raw        text, or a Reply such as HANG, to serve instead of the series
-    extra      text to serve after the series, such as a progress metric
+    extra      text to serve after the series, such as a progress metric, or a function for it
     frozen     stops the power reading from wavering, as on a stuck exporter
     """
 
@@ -38,7 +38,7 @@ class Exporter(StubServer):
         """Forgets all series. `pods` is where set_job finds the workers."""
         self.labelling = "pod"
         self.raw: str | Reply | None = None
-        self.extra = ""
+        self.extra: str | Callable[[], str] = ""
         self.frozen = False
         self._namespace = namespace
         self._pods = pods
@@ -66,8 +66,9 @@ class Exporter(StubServer):
                                 ("DEV_POWER_USAGE", 30 + 2.5 * usage.util + waver),
                                 ("PROF_GR_ENGINE_ACTIVE", usage.util / 100)):
                 families[name].append(f"DCGM_FI_{name}{{{written}}} {value}\n")
+        extra = self.extra() if callable(self.extra) else self.extra
         return "".join(f"# TYPE DCGM_FI_{name} gauge\n" + "".join(lines)
-                       for name, lines in families.items()) + self.extra
+                       for name, lines in families.items()) + extra
 
     def _gpus(self) -> Iterator[tuple[dict[str, str], _Usage]]:
         readings, nodes = {}, {}

@@ -149,6 +149,8 @@ TEST(webhooks, no_text_takes_a_message_past_its_receivers_limit)
         while (buf_add_text(&text, fillers[i]))
             continue;
         AUTO_JSON *record = record_of(buf_text(&text));
+        AUTO_FREE char *page = xasprintf("https://example.com/%0679d", 0);
+        alert_record_link(record, i % 2 ? NULL : page);
         AUTO_SENT slack = compose("format = \"slack\";", record, 99);
         AUTO_SENT teams = compose("format = \"teams\";", record, 99);
         AUTO_SENT dingtalk = compose("format = \"dingtalk\";", record, 99);
@@ -177,6 +179,29 @@ TEST(webhooks, chat_messages_hold_several_alerts_and_mark_a_dry_run)
     "[dry run] [info] rule: bert\nCause: it is idle\nAction: 4 to 2\nNext: gputide status\n"       \
     "Time: 2023-11-14T22:13:20Z"
     CHECK_STR(json_text_at(sent.body, "text"), "gputide on west: 2 alerts\n" ONE "\n\n" ONE);
+}
+
+TEST(webhooks, every_format_links_to_the_jobs_page)
+{
+#define LINK "https://example.com/tide/?job=Job/ml/a%26%3Cb%3E"
+    AUTO_JSON *record = record_of("x");
+    alert_record_link(record, "https://example.com/tide/");
+    CHECK_STR(json_text_at(record, "url"), "https://example.com/tide/");
+    json_set_text(record, "job", "Job/ml/a&<b>");
+    alert_record_link(record, "https://example.com/tide");
+
+    static const char *const formats[][2] = {
+        {"", "\"url\":\"" LINK "\""},
+        {"format = \"slack\";", "\\nPage: " LINK "\""},
+        {"format = \"dingtalk\";", "\\nPage: " LINK "\""},
+        {"format = \"teams\";", "\"Action.OpenUrl\",\"url\":\"" LINK "\""},
+        {"format = \"pagerduty\"; routing_key = \"k\";", "\"links\":[{\"href\":\"" LINK "\""},
+        {"format = \"alertmanager\";", "\"generatorURL\":\"" LINK "\""},
+    };
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        AUTO_SENT sent = compose(formats[i][0], record, 1);
+        CHECK_HAS(sent.message.body, formats[i][1]);
+    }
 }
 
 TEST(webhooks, dingtalk_signs_the_url_and_reads_failures_from_the_body)
