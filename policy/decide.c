@@ -9,6 +9,7 @@
 #include "policy/migration/migration.h"
 #include "policy/migration/place.h"
 #include "policy/migration/restart_cost.h"
+#include "policy/nodes/spot_growth.h"
 #include "policy/nodes/whole_nodes.h"
 #include "policy/restart.h"
 #include "policy/rules.h"
@@ -411,7 +412,8 @@ static enum reason decide(const struct decision_context *context, const struct r
     if (context->situation->restart.fixed)
         return decide_for_fixed_size(context, result, decision);
     if (forced_by_plan(context, decision) || forced_by_bounds(context, decision) ||
-        forced_by_absent_workers(context, decision) || forced_by_yield(context, decision)) {
+        forced_by_absent_workers(context, decision) || forced_by_yield(context, decision) ||
+        spot_growth_withdraw(context, decision)) {
         bool stuck = decision->target == context->size && decision->limit;
         enum reason reason = stuck ? decision->limit : find_danger(context, decision);
         decision->action = reason ? ACTION_NONE : ACTION_RESIZE;
@@ -548,6 +550,7 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     state->spare = decision->reason == REASON_NO_NODE_FREED ? decision->spare : 0;
     comeback_review(state, policy, decision);
     consider_place(&context, bar, state, decision);
+    spot_growth_note(&context, decision);
 
     look_again(decision, decision->until, now);
     look_again(decision, restart_stuck_at, now);

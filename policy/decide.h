@@ -39,7 +39,8 @@ struct decision {
     int spare;      /* workers that it would give up now, if only that emptied a node */
     bool pinned;    /* it could not give up a worker now, even to yield */
     int sizes[MOST_GROUPS];
-    int grown; /* a bit for each group that it adds workers to */
+    int grown;               /* a bit for each group that it adds workers to */
+    struct spot_growth spot; /* if a spot price is what justifies this growth */
     struct room_request wants_room;
     struct migration_plan migration;
     struct place_plan place;

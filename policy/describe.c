@@ -197,6 +197,12 @@ static void tell_reason(const struct telling *telling, enum reason reason)
         buf_printf(telling->out, "only %d of %d workers ran within %s", telling->count.running,
                    decision->size, duration_format(telling->policy->pending_timeout).text);
         break;
+    case REASON_ON_DEMAND:
+        buf_printf(telling->out,
+                   "it grew because spot was cheap, but %d of its %d workers %s on on-demand nodes",
+                   telling->count.on_demand, decision->size,
+                   telling->count.on_demand == 1 ? "is" : "are");
+        break;
     case REASON_RESTART_BUDGET:
         buf_printf(telling->out,
                    "a shrink costs a restart: the launcher allows %d, %d are spent and %d are kept "
@@ -214,6 +220,8 @@ static void tell_reason(const struct telling *telling, enum reason reason)
         break;
     default:
         buf_add_text(telling->out, plain[reason] ? plain[reason] : reason_name(reason));
+        if (reason == REASON_AWAITING_NODES && decision->spot.is_meant)
+            buf_add_text(telling->out, ", on spot");
     }
 }
 

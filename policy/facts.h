@@ -24,6 +24,8 @@ enum fact_id {
     FACT_JOB_PENDING,
     FACT_JOB_AGE, /* in seconds */
     FACT_JOB_COST,
+    FACT_JOB_ON_DEMAND,
+    FACT_JOB_PRICE_RATIO,
     FACT_JOB_RATE,
     FACT_JOB_DONE,         /* from 0 to 1 */
     FACT_JOB_ETA,          /* in seconds */

@@ -27,11 +27,7 @@ static bool propose(const struct decision_context *context, enum reason trigger,
     return true;
 }
 
-/*
- * Proposes the shrink to `ideal`, or to the nearest allowed total: below it if no group need go
- * under `least`, else above it.
- */
-static bool propose_shrink(const struct decision_context *context, enum reason trigger, int *ideal,
+bool forced_propose_shrink(const struct decision_context *context, enum reason trigger, int *ideal,
                            const int *least, struct decision *decision)
 {
     const struct situation *situation = context->situation;
@@ -82,7 +78,7 @@ bool forced_by_reclaim(const struct decision_context *context, struct decision *
         least[i] = group->count.doomed ? group->count.least_keeping_healthy : group->size;
     }
     struct decision shrink = *decision;
-    if (!propose_shrink(context, REASON_RECLAIM, ideal, least, &shrink) ||
+    if (!forced_propose_shrink(context, REASON_RECLAIM, ideal, least, &shrink) ||
         !drops_doomed_worker(situation, shrink.sizes))
         return false;
     *decision = shrink;
@@ -218,7 +214,7 @@ static bool withdraw_pending(const struct decision_context *context, struct deci
         ideal[i] = overdue ? size_without_absent(context, i) : context->situation->groups[i].size;
         least[i] = overdue && context->count.running ? 0 : ideal[i];
     }
-    return propose_shrink(context, REASON_PENDING_TIMEOUT, ideal, least, decision);
+    return forced_propose_shrink(context, REASON_PENDING_TIMEOUT, ideal, least, decision);
 }
 
 static bool shed_lost(const struct decision_context *context, struct decision *decision)
@@ -232,7 +228,7 @@ static bool shed_lost(const struct decision_context *context, struct decision *d
     int ideal[MOST_GROUPS], least[MOST_GROUPS];
     for (int i = 0; i < situation->group_count; i++)
         ideal[i] = least[i] = situation->groups[i].count.least_keeping_running;
-    return propose_shrink(context, REASON_WORKER_LOST, ideal, least, decision);
+    return forced_propose_shrink(context, REASON_WORKER_LOST, ideal, least, decision);
 }
 
 static bool withdraw_idle(const struct decision_context *context, struct decision *decision)

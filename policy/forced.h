@@ -26,6 +26,12 @@ bool forced_by_absent_workers(const struct decision_context *context, struct dec
 bool forced_by_plan(const struct decision_context *context, struct decision *decision);
 bool forced_by_yield(const struct decision_context *context, struct decision *decision);
 
+/*
+ * Proposes the shrink to `ideal`, or to the nearest allowed total: below it if no group need go
+ * under `least`, else above it.
+ */
+bool forced_propose_shrink(const struct decision_context *context, enum reason trigger, int *ideal,
+                           const int *least, struct decision *decision);
 /* The planner's sizes, if they are within every limit; else false. */
 bool forced_take_plan(const struct decision_context *context, struct decision *decision);
 /* When workers that do not run are next due to be withdrawn; 0 if none is. */

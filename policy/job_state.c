@@ -4,6 +4,7 @@
 #include "policy/decide.h"
 #include "policy/migration/place.h"
 #include "policy/migration/restart_cost.h"
+#include "policy/nodes/spot_growth.h"
 #include "policy/rules.h"
 
 #include <string.h>
@@ -72,8 +73,10 @@ void job_state_changed(struct job_state *state, const struct policy *policy,
         place_back_off(state, policy, now);
     /* Workers that were lost are no sign that growth fails. */
     if ((trigger == REASON_PENDING_TIMEOUT && !state->migration.is_hit) ||
-        trigger == REASON_WORKERS_IDLE || trigger == REASON_QUEUE_STOPPED)
+        trigger == REASON_WORKERS_IDLE || trigger == REASON_QUEUE_STOPPED ||
+        trigger == REASON_ON_DEMAND)
         job_state_back_off(state, policy, now);
+    spot_growth_changed(state, decision);
     if (decision->target > decision->size && trigger != REASON_MIGRATE)
         state->migration.is_hit = false;
     if (decision->by_restart) {
@@ -107,6 +110,7 @@ bool job_state_resized_by_owner(struct job_state *state, const struct policy *po
     state->last_change = state->settled = now;
     state->rollout = (struct rollout){0};
     state->short_since = 0;
+    state->spot = (struct spot_growth){0};
     state->owed = state->migration.comeback = 0;
     return reverted;
 }

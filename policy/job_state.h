@@ -1,7 +1,7 @@
 /* What the policy remembers of one job between evaluations. Plain values only. */
 #pragma once
 
-#include "base/json.h"
+#include "base/codec.h"
 #include "policy/migration/plan.h"
 #include "policy/situation.h"
 
@@ -36,6 +36,15 @@ struct floor_state {
     bool unsure; /* the autoscaler may have another floor than `size` */
 };
 
+/* See policy/nodes/spot_growth.h. */
+struct spot_growth {
+    bool is_meant;              /* there is some */
+    int from[MOST_GROUPS];      /* the sizes before it */
+    int on_demand[MOST_GROUPS]; /* the workers that were on demand already */
+};
+
+extern const struct field spot_growth_fields[];
+
 struct job_state {
     int size;    /* as last seen or written */
     int initial; /* as its owner last set it */
@@ -60,6 +69,7 @@ struct job_state {
     msec changes[MOST_CHANGES_PER_DAY]; /* voluntary ones, newest first */
     msec gap_until; /* after a quick restart, unknown facts break no count before this */
     struct floor_state floor;
+    struct spot_growth spot;
     struct migration_state migration;
     struct place_state place;
     struct rule_state rules[MOST_RULES];

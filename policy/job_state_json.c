@@ -13,6 +13,13 @@ static const struct field rule_fields[] = {
     {0},
 };
 
+const struct field spot_growth_fields[] = {
+    {"meant", FIELD(struct spot_growth, is_meant, FLAG)},
+    {"from", FIELD_ARRAY(struct spot_growth, from, INT), .most = MOST_WORKERS},
+    {"on_demand", FIELD_ARRAY(struct spot_growth, on_demand, INT), .most = MOST_WORKERS},
+    {0},
+};
+
 static const struct field fields[] = {
     {"size", STATE(size, INT)},
     {"initial", STATE(initial, INT)},
@@ -54,6 +61,7 @@ static const struct field fields[] = {
     {"place.holding_since", STATE(place.holding_since, MOMENT)},
     {"place.retry_at", STATE(place.retry_at, MOMENT)},
     {"place.failures", STATE(place.failures, INT), .most = 16},
+    {"spot", STATE(spot, OBJECT), .fields = spot_growth_fields},
     {"changes", FIELD_ARRAY(struct job_state, changes, MOMENT)},
     {"rules", FIELD_ARRAY(struct job_state, rules, OBJECT), .fields = rule_fields},
     {0},

@@ -18,6 +18,7 @@
     X(PENDING_TIMEOUT, "pending-timeout")                                                          \
     X(WORKER_LOST, "worker-lost")                                                                  \
     X(WORKERS_IDLE, "new-workers-idle")                                                            \
+    X(ON_DEMAND, "on-demand-growth")                                                               \
     X(YIELD, "yield")                                                                              \
     X(FAIR_SHARE, "fair-share")                                                                    \
     X(NO_GAIN, "no-gain")                                                                          \

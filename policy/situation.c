@@ -47,6 +47,10 @@ static void tally(struct group_situation *group, const struct worker *worker)
     }
     bool stays = worker->placed && !worker->doomed && !worker->displaced;
     count->staying += stays;
+    int from_top = group->size - 1 - worker->index;
+    count->on_demand += worker->on_demand;
+    if (worker->on_demand && worker->index >= 0 && from_top >= 0 && from_top < TOP_WORKERS)
+        count->on_demand_tops |= (int64_t)1 << from_top;
     count->flagged += worker->flagged;
     count->flagged_staying += worker->flagged && stays;
     if (worker->state == WORKER_STARTING && !worker->placed) {
@@ -198,6 +202,7 @@ struct headcount situation_count(const struct situation *situation)
         sum.succeeded += count->succeeded;
         sum.doomed += count->doomed;
         sum.at_risk += count->at_risk;
+        sum.on_demand += count->on_demand;
         sum.staying += count->staying;
         sum.flagged += count->flagged;
         sum.unplaced += count->unplaced;

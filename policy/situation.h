@@ -22,9 +22,14 @@ struct worker {
     bool doomed, at_risk, is_host;
     bool displaced; /* its node would not take it back after a stop */
     bool flagged;   /* its node's pool is flagged at risk */
+    bool on_demand;
     /* From policy/nodes/whole_nodes.h. */
     int rank;        /* if situation.nodes.is_ranked: a group of this size or less lacks it */
     int leaves_with; /* the smallest shrink that could clear its node of the job; 0 if not known */
+};
+
+enum {
+    TOP_WORKERS = 52
 };
 
 /* A group's workers, summed up by headcount_take(). */
@@ -43,6 +48,8 @@ struct headcount {
     int unplaced; /* wanted workers whose pods have no node */
     bool host_unplaced;
     msec unplaced_since;
+    int on_demand;
+    int64_t on_demand_tops; /* a bit for each of the TOP_WORKERS highest indexes, from the top */
 
     /* Sizes to which the group could shrink, given which workers the operator would remove. */
     int least_keeping_host;
@@ -150,6 +157,7 @@ struct situation {
     bool doom_is_open;      /* the node of a doomed worker would take a new one */
     bool regroups;          /* it trains on with fewer workers than its size */
     msec risk_lasts, risk_until; /* only if it has to leave a flagged pool */
+    bool has_spot_price;         /* its price facts come from spot, for a worker or for the offer */
     bool sheds_lost;
     bool can_replace;     /* a doomed worker, not yet evicted, could land elsewhere */
     bool may_lose_nodes;  /* if all workers stopped, waiting pods could take their nodes */

@@ -14,7 +14,8 @@
     X(WAIT, wait)                                                                                  \
     X(START, start)                                                                                \
     X(DRAIN, drain)                                                                                \
-    X(RESERVE, reserve)
+    X(RESERVE, reserve)                                                                            \
+    X(MARK, mark)
 
 enum step_type {
 #define X(id, name) STEP_##id,
@@ -65,7 +66,7 @@ struct step {
     enum step_type type;
     int from, to;                    /* totals of `groups`, before and after */
     VEC(struct step_group) groups;   /* those that are not named stay as they are */
-    VEC(struct step_worker) workers; /* to evict or drain, or for a shrink to remove */
+    VEC(struct step_worker) workers; /* to evict, drain or mark, or for a shrink to remove */
     VEC(struct step_node) nodes;     /* to reserve */
     json_t *node_selector;           /* to merge into the pod template; usually NULL */
     json_t *placed;      /* with that, for gputide/placed, which goes if this has no "place" */

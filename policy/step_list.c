@@ -52,6 +52,14 @@ static bool is_candidate(const struct listed_worker *listed, int group)
     return listed->group == group && !listed->deleting && listed->worker.state != WORKER_SUCCEEDED;
 }
 
+/* A withdrawal from on-demand nodes takes those workers, and the ones that have no node yet. */
+static int rank_for(const struct decision *decision, const struct worker *worker)
+{
+    bool is_withdrawn = decision->trigger == REASON_ON_DEMAND && !worker->is_host &&
+                        (worker->on_demand || !worker->placed);
+    return is_withdrawn ? 0 : steps_removal_rank(worker);
+}
+
 static void choose_victims(const struct step_context *context, const struct decision *decision,
                            int group, struct step *step)
 {
@@ -68,7 +76,7 @@ static void choose_victims(const struct step_context *context, const struct deci
     for (int rank = 0; rank < DISPENSABLE_RANKS + !size; rank++) {
         for (size_t i = context->workers.count; excess > 0 && i-- > 0;) {
             const struct listed_worker *listed = &context->workers.items[i];
-            if (is_candidate(listed, group) && steps_removal_rank(&listed->worker) == rank) {
+            if (is_candidate(listed, group) && rank_for(decision, &listed->worker) == rank) {
                 name_worker(step, listed);
                 excess--;
             }

@@ -14,6 +14,7 @@ static const struct field fields[] = {
     {"grown", FIELD(struct intent, decision.grown, INT)},
     {"voluntary", FIELD(struct intent, decision.voluntary, BOOL)},
     {"restarts", FIELD(struct intent, decision.restarts, BOOL)},
+    {"spot", FIELD(struct intent, decision.spot, OBJECT), .fields = spot_growth_fields},
     {"rule", FIELD(struct intent, rule, STRING)},
     {"why", FIELD(struct intent, why, STRING)},
     {"setback", FIELD(struct intent, setback, STRING)},

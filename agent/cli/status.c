@@ -53,6 +53,21 @@ static void print_headline(const json_t *status, msec now)
     columns_print(&table, stdout, "");
 }
 
+/* Per hour, and as a share of what the same workers would cost on demand. */
+static void add_price(struct columns *table, const json_t *price)
+{
+    char share[32] = "", on_demand[40] = "";
+    if (json_is_number(json_at(price, "ratio")))
+        text_format(share, sizeof share, " (%.0f%%)", 100 * json_real_at(price, "ratio", 0));
+    if (print_int(price, "on_demand_workers"))
+        text_format(on_demand, sizeof on_demand, ", %d on demand",
+                    print_int(price, "on_demand_workers"));
+    if (json_is_object(price))
+        columns_add(table, "%.2f/h%s%s", json_real_at(price, "hourly", 0), share, on_demand);
+    else
+        columns_add(table, "-");
+}
+
 static void print_jobs(const json_t *status, msec now)
 {
     const json_t *jobs = json_at(status, "jobs"), *row;
@@ -64,7 +79,7 @@ static void print_jobs(const json_t *status, msec now)
     }
     struct columns table = {0};
     size_t i;
-    columns_heading(&table, "JOB\tPOLICY\tSIZE\tRUNNING\tBOUNDS\tWISH\tSHARE\tREASON\tWHY");
+    columns_heading(&table, "JOB\tPOLICY\tSIZE\tRUNNING\tBOUNDS\tWISH\tSHARE\tPRICE\tREASON\tWHY");
     json_array_foreach (jobs, i, row) {
         AUTO_FREE char *verdict = print_verdict(row, dry_run, now);
         columns_add(&table, "%s", print_text(row, "job"));
@@ -77,6 +92,7 @@ static void print_jobs(const json_t *status, msec now)
             columns_add(&table, "%d", print_int(row, "share"));
         else
             columns_add(&table, "-");
+        add_price(&table, json_at(row, "price"));
         columns_add(&table, "%s", print_text(row, "reason"));
         columns_add(&table, "%s", verdict);
         columns_end_row(&table);

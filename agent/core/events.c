@@ -160,7 +160,8 @@ void event_change(const struct job *job, struct change_event change_event)
 {
     struct log_entry entry = entry_of(job, ENTRY_RESIZE, change_event);
     entry.warning = entry.reason == REASON_PENDING_TIMEOUT || entry.reason == REASON_WORKER_LOST ||
-                    entry.reason == REASON_WORKERS_IDLE || entry.reason == REASON_QUEUE_STOPPED;
+                    entry.reason == REASON_WORKERS_IDLE || entry.reason == REASON_QUEUE_STOPPED ||
+                    entry.reason == REASON_ON_DEMAND;
     entry.tell_owner = true;
     log_entry_add(job->agent, &entry);
     if (change_event.is_setback)

@@ -50,6 +50,17 @@ void follow_start(struct nodes *self)
     journal_load(self->agent->journal, LEFT_SPACE, keep_stored, self->stored);
 }
 
+/* Some jobs may have gone while the service was stopped. */
+void follow_phase_changed(void *context, enum agent_phase phase)
+{
+    struct nodes *self = context;
+    const char *uid;
+    const json_t *record;
+    json_object_foreach (self->stored, uid, record)
+        if (phase == AGENT_RUNNING && agent_is_ready(self->agent) && !agent_job(self->agent, uid))
+            journal_put(self->agent->journal, LEFT_SPACE, uid, NULL);
+}
+
 static void restore(struct nodes *self, struct job *job)
 {
     const json_t *record = json_object_get(self->stored, job->uid);
@@ -168,7 +179,8 @@ void follow_decided(struct nodes *self, struct job *job, const struct evaluation
         return;
     restore(self, job);
     if (decision->action && decision->target < decision->size && job->policy->whole_nodes &&
-        decision->trigger == REASON_RULE && !agent_is_dry_run(job->agent))
+        (decision->trigger == REASON_RULE || decision->trigger == REASON_ON_DEMAND) &&
+        !agent_is_dry_run(job->agent))
         note_nodes(job);
     if (decision->action || job->change || job->state.rollout.since)
         return;
@@ -202,7 +214,11 @@ void follow_describe_job(void *context, struct job *job, bool in_full, json_t *r
         json_set_text(entry, "node", left->name);
         json_set_text(entry, "kept_by", keeper.why);
         AUTO_FREE char *message = describe(left, &keeper, now);
-        if (in_full ? shown++ < MOST_SHOWN : left->is_told && !shown++)
+        if (shown++ >= MOST_SHOWN)
+            continue;
+        if (left->is_told)
+            json_array_append_new(json_child_array(row, "warnings"), json_text(message));
+        else if (in_full)
             module_remark(row, "nodes", "%s", message);
     }
 }

@@ -9,22 +9,38 @@ static void on_review(void *context)
         job_touch(*job);
 }
 
-/* True if it has begun to wait. */
+static void drop_waiting(struct nodes *self, struct waiting_pod *listed)
+{
+    if (!--listed->shape->pods) {
+        HASH_DEL(self->shapes, listed->shape);
+        pod_shape_release(listed->shape->shape);
+        free(listed->shape);
+    }
+    HASH_DEL(self->waiting, listed);
+    free(listed);
+}
+
+/* True if no pod of its shape was waiting before. */
 static bool list_waiting(struct nodes *self, const struct kube_pod *pod, bool waits)
 {
     struct waiting_pod *listed;
     HASH_FIND_PTR(self->waiting, &pod, listed);
-    if (waits && !listed) {
-        listed = NEW(struct waiting_pod);
-        listed->pod = pod;
-        HASH_ADD_PTR(self->waiting, pod, listed);
-        return true;
+    if (listed && waits && listed->shape->shape == pod->shape)
+        return false;
+    if (listed)
+        drop_waiting(self, listed);
+    if (!waits)
+        return false;
+    listed = NEW(struct waiting_pod);
+    listed->pod = pod;
+    HASH_ADD_PTR(self->waiting, pod, listed);
+    HASH_FIND_PTR(self->shapes, &pod->shape, listed->shape);
+    if (!listed->shape) {
+        struct waiting_shape *added = listed->shape = NEW(struct waiting_shape);
+        added->shape = pod_shape_hold(pod->shape);
+        HASH_ADD_PTR(self->shapes, shape, added);
     }
-    if (!waits && listed) {
-        HASH_DEL(self->waiting, listed);
-        free(listed);
-    }
-    return false;
+    return !listed->shape->pods++;
 }
 
 static void on_pod(void *context, const struct kube_pod *pod, bool gone)
@@ -80,6 +96,12 @@ static void forget(void *context, struct job *job, bool deleted)
     follow_forget(job, deleted);
 }
 
+static void needs(const struct config *config, struct needs *needs)
+{
+    marks_needs(config, needs);
+    keeper_needs(config, needs);
+}
+
 static bool start(void *context, struct agent *agent, struct error *error)
 {
     (void)error;
@@ -102,7 +124,8 @@ static void stop(void *context)
     if (self->agent->cluster)
         cluster_unlisten(self->agent->cluster, &self->listener);
     timer_stop(&self->review);
-    HASH_FREE_ALL(self->waiting);
+    while (self->waiting)
+        drop_waiting(self, self->waiting);
     kube_watch_stop(self->pool_watch);
     json_decref(self->node_pools);
     json_decref(self->stored);
@@ -114,13 +137,15 @@ static void stop(void *context)
 
 const struct module nodes_module = {
     .needs_pods = true,
-    .needs = keeper_needs,
+    .needs = needs,
     .size = sizeof(struct nodes),
     .job_size = sizeof(struct job_nodes_state),
     .start = start,
+    .phase_changed = follow_phase_changed,
     .stop = stop,
     .observe = observe,
     .decided = decided,
+    .prepare = marks_prepare,
     .forget = forget,
     .describe_job = follow_describe_job,
 };

@@ -33,9 +33,9 @@ static void add_want(struct wants *wants, const struct pod_shape *shape)
 
 static void list_wants(const struct nodes *self, const struct job *job, struct wants *wants)
 {
-    for (const struct waiting_pod *each = self->waiting; each; each = each->hh.next)
-        if (!text_equal(labels_get(each->pod->labels, PLACEHOLDER_FOR_LABEL), job->uid))
-            add_want(wants, each->pod->shape);
+    for (const struct waiting_shape *each = self->shapes;
+         each && wants->count < MOST_WAITING_SHAPES; each = each->hh.next)
+        add_want(wants, each->shape);
     VEC_FOREACH (other, &self->cramped)
         if (*other != job)
             VEC_FOREACH (group, &(*other)->workers.groups)
@@ -183,7 +183,8 @@ void seats_observe(struct nodes *self, const struct job *job, struct evaluation 
             seats[i].group = replicas[i]->group;
         }
     }
-    whole_nodes_observe(job->policy, situation, situation->can_close_nodes, seats, count);
+    struct aim aim = {situation->can_close_nodes, marks_are_possible(job, evaluation->now)};
+    whole_nodes_observe(job->policy, situation, aim, seats, count);
     explain(self, keeper, evaluation);
 }
 

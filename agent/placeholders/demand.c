@@ -111,14 +111,15 @@ static int release(struct job *job, int group, enum standing standing, int most)
 }
 
 /* For how many more workers of the group the nodes have room now, up to `most`. */
-static int free_places(const struct job *job, int group, int most)
+static int free_places(const struct job *job, int group, int most, const json_t *labels)
 {
     const struct cluster *cluster = job->agent->cluster;
     const struct pod_shape *shape = sharing_next_worker(&job->workers, group);
     int count = 0;
     for (const struct kube_node *node = NULL;
          count < most && (node = cluster_next_node(cluster, node));)
-        if (is_sound(job, node) && !placement_obstacle(shape, &node->shape))
+        if (is_sound(job, node) && !placement_obstacle(shape, &node->shape) &&
+            labels_include(node->shape.labels, labels))
             count += room_places(shape, node, most - count);
     pod_shape_release(shape);
     return count;
@@ -134,7 +135,8 @@ static void add_room(const struct job *job, int index, struct tally tally, bool 
     if (change_has_stopped(job))
         group->room += tally.held + tally.released;
     else
-        group->room = tally.held + (group->room_known ? free_places(job, index, group->room) : 0);
+        group->room =
+            tally.held + (group->room_known ? free_places(job, index, group->room, NULL) : 0);
     group->room_known |= tally.held && !change_has_stopped(job);
     group->room_coming = expects_nodes ? tally.waiting - tally.declined : 0;
 }
@@ -223,6 +225,10 @@ void demand_observe(struct placeholders *self, const struct job *job, struct eva
     /* Counting the room takes a walk over the nodes, so it is done only for a job that grows. */
     struct evaluation unchecked = *evaluation;
     job_foresee(job, &unchecked);
+    if (unchecked.decision.spot.is_meant) {
+        json_decref(self->spot_selector);
+        evaluation->room_selector = self->spot_selector = manifest_spot_selector(job);
+    }
     for (int i = 0; i < situation->group_count; i++) {
         int growth = unchecked.decision.sizes[i] - situation->groups[i].size;
         if (growth > 0 && manifest_obstacle(self->settings, job, i))
@@ -230,7 +236,7 @@ void demand_observe(struct placeholders *self, const struct job *job, struct eva
         bool is_due = unchecked.decision.action || job->state.awaits_nodes_since;
         if (growth > 0 && is_due)
             situation->groups[i].places =
-                held[i] + (evaluation->room_selector ? 0 : free_places(job, i, growth));
+                held[i] + free_places(job, i, growth, evaluation->room_selector);
     }
     situation->supply = !has_autoscaler                              ? SUPPLY_UNKNOWN
                         : sum.waiting && sum.declined == sum.waiting ? SUPPLY_EXHAUSTED

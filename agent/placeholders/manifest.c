@@ -67,6 +67,28 @@ struct short_text manifest_terms(const struct job *job, int group,
     return terms;
 }
 
+json_t *manifest_spot_selector(const struct job *job)
+{
+    static const char karpenters[] = "karpenter.sh/capacity-type";
+    const struct pod_shape *shape = job->workers.groups.items[0].shape;
+    const char *key, *value, *found = NULL, *found_value = NULL;
+    for (const struct kube_node *node = NULL;
+         (node = cluster_next_node(job->agent->cluster, node));) {
+        const struct labels *labels = node->shape.labels;
+        if (!shape || !selector_matches(shape->node_selector, labels))
+            continue;
+        /* Any node of Karpenter's shows the label, even while it has none on spot. */
+        if (labels_get(labels, karpenters))
+            return json_pack("{ss}", karpenters, "spot");
+        for (size_t cursor = 0; !found && node->shape.gpus && node->shape.pool.spot &&
+                                labels_next(labels, &cursor, &key, &value);) {
+            found = is_capacity_label(key, value) ? key : NULL;
+            found_value = value;
+        }
+    }
+    return found ? json_pack("{ss}", found, found_value) : NULL;
+}
+
 static json_t *idle_spec(const struct config *config)
 {
     const char *image = placeholder_settings_of(config)->image;

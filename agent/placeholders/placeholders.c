@@ -253,6 +253,7 @@ static void stop(void *context)
     pods_stop(self);
     annotator_clear(&self->annotator);
     timer_stop(&self->sweep);
+    json_decref(self->spot_selector);
     json_decref(self->declined);
     json_decref(self->drifted);
     free(self->refusal);

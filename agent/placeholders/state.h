@@ -55,6 +55,8 @@ struct placeholders {
     bool has_autoscaler; /* one has answered a pod here */
     json_t *declined;    /* by the name of a placeholder: why it gets no node */
 
+    json_t *spot_selector; /* lent to the latest evaluation */
+
     struct annotator annotator;
     struct kube_watch *node_claims;
     json_t *drifted; /* the names of nodes, by the uids of their claims */
@@ -112,6 +114,8 @@ struct short_text manifest_terms(const struct job *job, int group,
 /* A pod that lacks only its name and its owner. */
 json_t *manifest_pod(const struct placeholder_settings *settings, const struct job *job, int group,
                      const struct evaluation *evaluation);
+/* The node selector that keeps its placeholders on spot; NULL if no node shows a label for it. */
+json_t *manifest_spot_selector(const struct job *job);
 json_t *manifest_owner(const struct config *config, const char *name);
 
 /* pods.c */

@@ -57,7 +57,10 @@ void prices_observe(const struct job *job, struct evaluation *evaluation)
         struct priced_pool pool = prices_of_replica(job->agent, replica);
         price_sums_add(&placed, &pool, 1);
     }
+    evaluation->situation.has_spot_price = price_facts_are_spot(&placed, &best.pool);
     price_facts_set(&evaluation->facts, &placed, &best.pool);
+    struct fact *of = evaluation->facts.of;
     if (job->workers.unlisted)
-        evaluation->facts.of[FACT_JOB_COST] = fact_unknown(job->workers.unlisted);
+        of[FACT_JOB_COST] = of[FACT_JOB_ON_DEMAND] = of[FACT_JOB_PRICE_RATIO] =
+            fact_unknown(job->workers.unlisted);
 }

@@ -209,6 +209,14 @@ static void stop(void *context)
     price_board_free(self->board);
 }
 
+static void mark(void *context, struct job *job)
+{
+    (void)context;
+    VEC_FOREACH (replica, &job->workers.replicas)
+        replica->worker.on_demand =
+            replica->node && !prices_pool_of(job->agent, replica->node).spot;
+}
+
 static void observe(void *context, const struct job *job, struct evaluation *evaluation)
 {
     (void)context;
@@ -254,6 +262,10 @@ static void describe(void *context, json_t *status)
 static void describe_job(void *context, struct job *job, bool in_full, json_t *row)
 {
     const struct prices *self = context;
+    json_t *blend = job->evaluated ? price_facts_blend(job->facts) : NULL;
+    json_object_set_new(row, "price", blend ? blend : json_null());
+    if (blend && in_full)
+        module_remark(row, "price", "%s", json_text_at(blend, "summary"));
     for (size_t group = 0; in_full && group < job->workers.groups.count; group++) {
         VEC_FOREACH (candidate, candidates_for(job, &job->workers.groups.items[group])) {
             struct quote quote = price_board_quote(self->board, &candidate->pool);
@@ -332,8 +344,8 @@ static void diagnose(void *context, struct job *job, const struct evaluation *ev
     }
     diagnose_fit(self, job, doctor);
     const struct fact *facts = evaluation->facts.of;
-    for (int id = FACT_PRICE_NODE; id <= FACT_JOB_COST; id++) {
-        bool is_ours = id <= FACT_OFFER_RATIO || id == FACT_JOB_COST;
+    for (int id = FACT_PRICE_NODE; id <= FACT_JOB_PRICE_RATIO; id++) {
+        bool is_ours = id <= FACT_OFFER_RATIO || id >= FACT_JOB_COST;
         if (is_ours && !facts[id].known && (policy_facts(job->policy) & FACT_BIT(id))) {
             doctor_find(doctor, VERDICT_PROBLEM, "price", "a rule reads %s, which is unknown: %s",
                         fact_name(id), facts[id].note);
@@ -411,6 +423,7 @@ const struct module prices_module = {
     .start = start,
     .reconfigure = reconfigure,
     .stop = stop,
+    .mark = mark,
     .observe = observe,
     .decided = decided,
     .describe = describe,

@@ -279,6 +279,7 @@ static int find_room(const struct queues *queues, const struct queued_job *queue
     const struct queue *queue = queue_of(set, admission);
     if (!queue)
         return room_when_blind(queues, queued, "there is no such queue; create it", found, out);
+    found->is_awaited = queue->is_awaited;
     const struct queue *local = queue_find(set, QUEUE_LOCAL, admission->local_queue);
     const struct queue *closed = queue->closed ? queue : local && local->closed ? local : NULL;
     if (!closed)

@@ -23,8 +23,8 @@ static void review(void *context)
     const struct queued_job *queued;
     DL_FOREACH (queues->jobs, queued) {
         needed[queued->admission.system] = true;
-        bool matters =
-            queued->ceiling.size < queued->job->policy->max || !queued_job_holds_any(queued);
+        bool matters = queued->ceiling.size < queued->job->policy->max ||
+                       !queued_job_holds_any(queued) || queued->job->state.spare;
         if (matters && queued->job->workload->state != WORKLOAD_SUSPENDED)
             job_touch(queued->job);
     }
@@ -187,6 +187,7 @@ static void observe(void *self, const struct job *job, struct evaluation *evalua
     const char *words = queued->ceiling.words;
     situation->queue_ceiling = queued->ceiling.size;
     situation->queue_stopped = admission->stopped;
+    situation->nodes.is_awaited = queued->ceiling.is_awaited;
     evaluation->details[REASON_QUEUE_QUOTA] = evaluation->details[REASON_QUEUE_STOPPED] = words;
     if (!evaluation->details[REASON_PENDING_TIMEOUT] &&
         queued->ceiling.size <= situation_size(situation))

@@ -12,6 +12,7 @@ struct ceiling {
     int size;
     char words[600]; /* about its queue and its quota */
     bool blind;      /* the quota is unknown */
+    bool is_awaited; /* a job waits for the quota */
     bool outgrown;   /* what is free, as its queue reports it, is less than its size */
 };
 

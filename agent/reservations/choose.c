@@ -12,12 +12,14 @@
 #define DOOMED_STAYS_CLOSED (15 * MINUTE)
 
 enum {
-    MOST_RESERVED = 1000
+    MOST_RESERVED = 1000,
+    MOST_EMPTY_CLOSED = 16,
 };
 
 struct choice {
     const struct job *job;
     bool avoids_risk;
+    bool to_spot;       /* it gives up on-demand nodes */
     bool by_rank;       /* the workers that stay are those of the lowest ranks */
     const json_t *only; /* the labels of the nodes that it may start on; NULL for any */
     msec lasts;
@@ -215,13 +217,23 @@ static void keep_nodes(struct choice *choice, const struct step *start)
     const struct job *job = choice->job;
     for (size_t i = 0; i < start->groups.count; i++) {
         int wanted = start->groups.items[i].size;
-        VEC_FOREACH (replica, &job->workers.replicas)
-            if (replica->group == (int)i && wanted && !replica->pod->deleting &&
-                (!choice->by_rank || replica->worker.rank < start->groups.items[i].size))
-                wanted -= keep_place(choice, replica->pod);
+        for (int late = 0; late <= choice->to_spot; late++)
+            VEC_FOREACH (replica, &job->workers.replicas)
+                if (replica->group == (int)i && wanted && !replica->pod->deleting &&
+                    (!choice->to_spot || replica->worker.on_demand == late) &&
+                    (!choice->by_rank || replica->worker.rank < start->groups.items[i].size))
+                    wanted -= keep_place(choice, replica->pod);
         if (model_of(job, (int)i))
             keep_new_places(choice, model_of(job, (int)i), wanted);
     }
+}
+
+static bool is_vacant(const struct kube_node *node)
+{
+    VEC_FOREACH (pod, &node->pods)
+        if (!(*pod)->deleting && (*pod)->shape->gpus.presence != GPUS_NONE)
+            return false;
+    return node->shape.gpus > 0;
 }
 
 /* A scheduler spreads the workers over all the nodes that they may use, which would empty none. */
@@ -231,10 +243,21 @@ static void close_vacated(struct choice *choice, const struct step *start)
     int kept = 0;
     VEC_FOREACH (reserved, &choice->step.nodes)
         kept += reserved->pods;
+    if (kept < start->to)
+        return;
     VEC_FOREACH (replica, &job->workers.replicas)
-        if (kept >= start->to && replica->node && !find(choice, replica->node_name))
+        if (replica->node && !find(choice, replica->node_name))
             reserve(choice, cluster_node(job->workers.cluster, replica->node_name),
                     RESERVATION_VACATED, 0);
+    /* It likes empty nodes best, such as the one that a neighbour has just left. */
+    int allowed = MOST_EMPTY_CLOSED;
+    for (const struct kube_node *node = NULL;
+         allowed && (node = cluster_next_node(job->workers.cluster, node));) {
+        if (!find(choice, node->shape.name) && is_vacant(node) && could_land_on(job, node)) {
+            reserve(choice, node, RESERVATION_VACATED, 0);
+            allowed--;
+        }
+    }
 }
 
 /* Without a stop, a placeholder leaves only once its worker waits, and other pods may be ahead. */
@@ -278,6 +301,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     struct choice choice = {
         .job = job,
         .avoids_risk = evaluation->decision.trigger == REASON_RISK_MIGRATE,
+        .to_spot = evaluation->decision.trigger == REASON_ON_DEMAND,
         .by_rank = whole_nodes_pick_victims(&evaluation->situation, &evaluation->decision),
         .only = evaluation->decision.place.moves && evaluation->place.closes_others
                     ? evaluation->place.room_selector
@@ -296,7 +320,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         keep_nodes(&choice, start);
         if (stop->suspends)
             keep_other_pods(&choice, selector);
-        if (choice.by_rank)
+        if (choice.by_rank || choice.to_spot)
             close_vacated(&choice, start);
     }
     selector_free(selector);

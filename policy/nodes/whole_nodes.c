@@ -21,7 +21,9 @@ typedef VEC(struct tenancy) tenancies;
 static bool may_shrink(const struct scale *scale)
 {
     bool is_relative = scale->kind == SCALE_BY || scale->kind == SCALE_BY_PERCENT;
-    return is_relative ? scale->amount < 0 : scale->kind != SCALE_HOLD && scale->kind != SCALE_PLAN;
+    return is_relative ? scale->amount < 0
+                       : scale->kind != SCALE_HOLD && scale->kind != SCALE_PLAN &&
+                             scale->kind != SCALE_MAX && scale->kind != SCALE_NONE;
 }
 
 bool whole_nodes_apply(const struct policy *policy, const struct situation *situation)
@@ -84,15 +86,19 @@ static void list_tenancies(struct seat *seats, size_t count, bool restarts, tena
     qsort(list->items, list->count, sizeof *list->items, by_leaving_order);
 }
 
-/* False if an operator or a scheduler picks, and nobody knows how. */
-static bool rank_workers(const struct situation *situation, const tenancies *list, bool restarts)
+static bool picks_by_itself(const struct situation *situation)
+{
+    for (int i = 0; i < situation->group_count; i++)
+        if (situation->groups[i].removal == REMOVAL_UNSETTLED)
+            return true;
+    return false;
+}
+
+static void rank_workers(const struct situation *situation, const tenancies *list, bool restarts)
 {
     int left[MOST_GROUPS];
-    for (int i = 0; i < situation->group_count; i++) {
+    for (int i = 0; i < situation->group_count; i++)
         left[i] = situation->groups[i].size;
-        if (!restarts && situation->groups[i].removal == REMOVAL_UNSETTLED)
-            return false;
-    }
     VEC_FOREACH (each, list) {
         for (struct seat *seat = each->seats; seat < each->seats + each->count; seat++) {
             const struct group_situation *group = &situation->groups[seat->group];
@@ -107,7 +113,6 @@ static bool rank_workers(const struct situation *situation, const tenancies *lis
                                            : each->count;
         }
     }
-    return true;
 }
 
 /* The largest size of the whole job that lacks the worker, as spread() shrinks its groups. */
@@ -164,11 +169,12 @@ static void find_sure_size(const tenancies *list, struct node_terms *terms)
     }
 }
 
-void whole_nodes_observe(const struct policy *policy, struct situation *situation, bool can_close,
+void whole_nodes_observe(const struct policy *policy, struct situation *situation, struct aim aim,
                          struct seat *seats, size_t count)
 {
     struct node_terms *terms = &situation->nodes;
-    *terms = (struct node_terms){0};
+    if (terms->is_awaited)
+        return;
     /* A worker without a lasting node would have one bought for it, which a shrink spares. */
     if (!count || (int)count != situation_size(situation) || situation_count(situation).doomed)
         return;
@@ -184,11 +190,13 @@ void whole_nodes_observe(const struct policy *policy, struct situation *situatio
         terms->widest = int_max(terms->widest, each->count);
         terms->is_awaited |= each->seats->awaited && each->needed == each->seats->awaited;
     }
-    terms->is_ranked = (!restarts || can_close) && rank_workers(situation, &list, restarts);
-    if (terms->is_ranked)
+    terms->is_ranked = restarts ? aim.by_closing : aim.by_marking || !picks_by_itself(situation);
+    if (terms->is_ranked) {
+        rank_workers(situation, &list, restarts);
         find_sizes(situation, &list, terms);
-    else
+    } else {
         find_sure_size(&list, terms);
+    }
     VEC_CLEAR(&list);
 }
 

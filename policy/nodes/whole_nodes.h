@@ -29,14 +29,20 @@ struct seat {
     double price;
 };
 
+/* The ways to choose victims that an operator's own request does not offer. */
+struct aim {
+    bool by_closing; /* a restart can be kept off the nodes that it is to empty */
+    bool by_marking; /* pods can be marked for an operator that picks by itself */
+};
+
 /* Whether the job's seats matter at all. */
 bool whole_nodes_apply(const struct policy *policy, const struct situation *situation);
 /*
  * Sets situation->nodes and, if it is known which workers a shrink would remove, their ranks. The
- * rest of the situation must be complete. `can_close` says whether a restart can be kept off the
- * nodes that it is to empty. The seats are reordered.
+ * rest of the situation must be complete. The seats are reordered. If `is_awaited` is set already,
+ * as for a job in its queue, any shrink is of use.
  */
-void whole_nodes_observe(const struct policy *policy, struct situation *situation, bool can_close,
+void whole_nodes_observe(const struct policy *policy, struct situation *situation, struct aim aim,
                          struct seat *seats, size_t count);
 /* Whether the worker would go, were the job to give up `spare` workers to empty its node. */
 bool whole_nodes_would_leave(const struct worker *worker, int spare);

@@ -34,6 +34,7 @@ const char *const kube_pod_paths[] = {
     "metadata.annotations.gputide/*",
     "metadata.annotations.karpenter.sh/*",
     "metadata.annotations.cluster-autoscaler.kubernetes.io/*",
+    "metadata.annotations.controller.kubernetes.io/*",
     "metadata.deletionGracePeriodSeconds",
     "metadata.annotations.gpu-*",
     "metadata.ownerReferences.uid",
@@ -74,6 +75,7 @@ static const char *const pod_annotations[] = {
     "gputide/",
     "karpenter.sh/",
     "cluster-autoscaler.kubernetes.io/",
+    DELETION_COST,
     NULL,
 };
 

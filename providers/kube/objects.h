@@ -10,7 +10,9 @@
 /* Node autoscalers read these annotations of a pod. */
 #define DO_NOT_DISRUPT "karpenter.sh/do-not-disrupt"
 #define SAFE_TO_EVICT "cluster-autoscaler.kubernetes.io/safe-to-evict"
-/* And the first, or this one, of a node. */
+/* A ReplicaSet removes first the pods for which this is lowest. */
+#define DELETION_COST "controller.kubernetes.io/pod-deletion-cost"
+/* Node autoscalers read DO_NOT_DISRUPT, or this, of a node. */
 #define SCALE_DOWN_DISABLED "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 
 struct kube_condition {

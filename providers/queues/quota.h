@@ -33,6 +33,7 @@ struct queue {
     char *parent; /* its ClusterQueue, cohort or parent Queue; may be NULL */
     char *closed; /* why it admits nothing now; else NULL */
     bool unreadable;
+    bool is_awaited; /* a job waits to be admitted */
     VEC(struct quota) quotas;
     UT_hash_handle by_name, by_uid;
 };

@@ -172,6 +172,8 @@ bool queue_set_put(struct queue_set *set, enum queue_type type, const char *uid,
     queue->uid = xstrdup(uid);
     queue->name =
         type == QUEUE_LOCAL && namespace ? xasprintf("%s/%s", namespace, name) : xstrdup(name);
+    queue->is_awaited = json_int_at(object, "status.pendingWorkloads", 0) > 0 ||
+                        json_int_at(object, "status.pending", 0) > 0;
     queue->unreadable = !(type == QUEUE_VOLCANO ? read_volcano : read_kueue)(queue, object, error);
     HASH_ADD_KEYPTR(by_name, set->by_name[type], queue->name, strlen(queue->name), queue);
     HASH_ADD_KEYPTR(by_uid, set->by_uid[type], queue->uid, strlen(queue->uid), queue);

@@ -81,13 +81,9 @@ static void on_state(void *context)
 struct queue_watch *queue_watch_start(struct kube *kube, enum queue_system system,
                                       const char *version, callback *changed, void *context)
 {
-    static const char *const keep[] = {"spec",
-                                       "status.allocated",
-                                       "status.conditions",
-                                       "status.flavorsReservation",
-                                       "status.state",
-                                       "status.pendingWorkloads",
-                                       NULL};
+    static const char *const keep[] = {
+        "spec",         "status.allocated",        "status.conditions", "status.flavorsReservation",
+        "status.state", "status.pendingWorkloads", "status.pending",    NULL};
     struct queue_watch *watch = NEW(struct queue_watch);
     *watch = (struct queue_watch){
         .version = xstrdup(version),

@@ -86,6 +86,8 @@ VERB_NEEDED_BY |= {"jobs.batch=create": ADOPTION, "pods=patch": ADOPTION}
 if karpenter.AVAILABLE:
     VERB_NEEDED_BY["nodeclaims.karpenter.sh=list"] = (
         "jobs/test_real_placeholders.py::test_protection_turns_a_drain_into_a_migration[drift]")
+    VERB_NEEDED_BY["nodepools.karpenter.sh=list"] = (
+        "jobs/test_real_money.py::test_a_shrink_empties_a_node_and_names_the_setting_that_keeps_it")
 
 
 def test_every_rule_of_the_fullest_role_is_tried(agent):

@@ -13,6 +13,8 @@ struct hosted_job replay_place_asker(const struct hosted_job *job)
     struct hosted_job asker = *job;
     if (job->asks_elsewhere)
         asker.selects = job->destination;
+    else if (((const struct driven *)job->run->state)->decision.spot.is_meant)
+        asker.selects.capacity = REPLAY_SPOT;
     return asker;
 }
 

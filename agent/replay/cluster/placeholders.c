@@ -39,7 +39,8 @@ void replay_placeholders_observe(const struct replay_cluster *cluster, const str
     }
     group->room += held;
     group->room_known |= held > 0;
-    group->places = held + replay_free_places(cluster, job);
+    struct hosted_job asker = job->asks_elsewhere ? *job : replay_place_asker(job);
+    group->places = held + replay_free_places(cluster, &asker);
     if (held && driven->decision.wants_room.why == REASON_COMEBACK)
         add_share(job, held);
     driven->situation.supply = !cluster->settings->autoscaler    ? SUPPLY_UNKNOWN

@@ -26,6 +26,7 @@ struct worker replay_worker(const struct replay_cluster *cluster, const struct h
         .since = pod->since,
         .placed = node != NULL,
         .doomed = node && node->deadline,
+        .on_demand = node && !replay_is_spot(node->pool),
         .is_host = is_ranked && !index,
     };
 }

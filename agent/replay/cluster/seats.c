@@ -43,6 +43,7 @@ void replay_seats_observe(const struct replay_cluster *cluster, struct hosted_jo
     struct situation *situation = &((struct driven *)job->run->state)->situation;
     const struct policy *policy = job->run->scenario_job->policy;
     size_t count = job->workers.count;
+    situation->has_spot_price = replay_cheapest(job->run, true, 0) >= 0;
     situation->nodes = (struct node_terms){0};
     if (!count || !whole_nodes_apply(policy, situation))
         return;
@@ -70,7 +71,7 @@ void replay_seats_observe(const struct replay_cluster *cluster, struct hosted_jo
         seats[i].node = node;
         seats[i].price = cluster->world->offers[cluster->nodes.items[node].pool].price;
     }
-    whole_nodes_observe(policy, situation, true, seats, count);
+    whole_nodes_observe(policy, situation, (struct aim){.by_closing = true}, seats, count);
     for (size_t i = 0; i < count; i++) {
         job->workers.items[i].rank = workers[i].rank;
         job->workers.items[i].leaves_with = workers[i].leaves_with;
@@ -84,7 +85,15 @@ static int by_rank(const void *left, const void *right)
 
 void replay_seats_order(struct hosted_job *job)
 {
+    const struct replay_cluster *cluster = job->run->world->cluster;
     const struct driven *driven = job->run->state;
-    if (whole_nodes_pick_victims(&driven->situation, &driven->decision))
+    bool to_spot =
+        driven->decision.trigger == REASON_ON_DEMAND &&
+        (driven->decision.by_restart || driven->situation.groups[0].removal == REMOVAL_NAMED);
+    for (size_t i = 0; to_spot && i < job->workers.count; i++) {
+        struct worker worker = replay_worker(cluster, job, i);
+        job->workers.items[i].rank = (int)i + (worker.on_demand || !worker.placed) * MOST_WORKERS;
+    }
+    if (to_spot || whole_nodes_pick_victims(&driven->situation, &driven->decision))
         qsort(job->workers.items, job->workers.count, sizeof *job->workers.items, by_rank);
 }

@@ -345,3 +345,22 @@ TEST(queues, a_look_at_the_status_does_not_hide_new_quota_from_a_job)
     json_decref(overview_of_job(agent_next_job(kueue.rig.host.agent, NULL), false));
     CHECK_STR(rig_play(&kueue.rig, SECOND), "grow 2>4");
 }
+
+TEST(queues, a_shrink_that_empties_no_node_serves_a_job_in_the_queue)
+{
+    KUEUE kueue = {.nominal = 2};
+    REQUIRE(set(&kueue, "mode = 'enforce'; policies = ({ name = 'ml'; selector = 'team=ml';"
+                        "whole_nodes = true; rules = ({ name = 'less'; scale = '1'; }); });"));
+    struct sim *sim = kueue.rig.sim;
+    while (sim->nodes) {
+        sim_reclaim(sim, sim->nodes, 0);
+        rig_play(&kueue.rig, SECOND);
+    }
+    sim_launch_node(sim, kueue.rig.zone, true, SIM_LARGE_GPUS, 0);
+    add_job(&kueue, "bert", 2);
+    CHECK_STR(rig_play(&kueue.rig, 10 * MINUTE), "");
+    kueue.asleep = true;
+    sim_server_merge(&sim->server, "clusterqueues", NULL, "team",
+                     quoted_json("{'status':{'pendingWorkloads':1}}"));
+    CHECK_STR(rig_play(&kueue.rig, 5 * SECOND), "less 2>1");
+}

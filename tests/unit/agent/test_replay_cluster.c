@@ -415,3 +415,17 @@ TEST(replay_cluster, a_rule_places_a_job_on_demand_until_spot_has_room_for_all)
         CHECK_NEAR(outcome.jobs[0].on_demand_cost, is_capped ? 0 : 2 * 3 * 2.0, 1.5);
     }
 }
+
+TEST(replay_cluster, growth_for_a_spot_price_does_not_stay_on_demand)
+{
+    for (int placeholders = 0; placeholders < 2; placeholders++) {
+        struct outcome outcome = play(
+            CAPACITY AT("00:00") "one,3\n",
+            placeholders ? "duration = '25m'; cluster = { placeholders = true; };"
+                         : "duration = '25m'; cluster = {};",
+            JOB("a", "policy = 'p'; size = 2; instance_types = ['one'];"),
+            POLICY("p", "rules = ({ name = 'cheap'; when = 'offer.ratio < 0.4'; scale = '5'; });"));
+        CHECK_HAS(outcome.log, placeholders ? "a rule 2>3" : "a on-demand-growth 5>3");
+        CHECK_INT(outcome.sizes[0], 3);
+    }
+}

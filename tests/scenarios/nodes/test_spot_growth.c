@@ -1,0 +1,87 @@
+#include "tests/scenarios/nodes/scene.h"
+#include "tests/unit/test.h"
+
+#define GROWS(when, scale)                                                                         \
+    "max = 6; rules = ({ name = 'cheap'; when = '" when "'; scale = '" scale "'; });"
+#define CHEAP(scale) GROWS("offer.ratio < 0.6", scale)
+#define PLACEHOLDERS "placeholders = { namespace = 'gputide'; };"
+
+/* Two workers on spot, at half price. The autoscaler falls back on on-demand after `spot_stock`. */
+static struct sim_job *begin(struct rig *rig, int spot_stock, const char *top, const char *policy)
+{
+    rig_open(rig, 2);
+    rig->sim->autoscaler =
+        (struct sim_autoscaler){.boot = MINUTE, .spot_stock = spot_stock, .on_demand_stock = 100};
+    CHECK(nodes_scene_start(rig, top, policy));
+    return nodes_scene_add(rig, "bert", 2);
+}
+
+static int on_demand(const struct rig *rig)
+{
+    return (int)rig_job(rig, "bert")->facts[FACT_JOB_ON_DEMAND];
+}
+
+TEST(spot_growth, what_lands_on_demand_is_withdrawn_without_a_restart_and_backs_off)
+{
+    RIG rig;
+    struct sim_job *job = begin(&rig, 1, "", CHEAP("max"));
+    const struct sim_pod *first = sim_worker(rig.sim, job, 0);
+    char name[sizeof first->name];
+    text_copy(name, sizeof name, first->name);
+    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>6, on-demand-growth 6>3");
+    CHECK_STR(sim_worker(rig.sim, job, 0)->name, name);
+    CHECK_STR(nodes_scene_reason(&rig, "bert"), "backoff");
+    CHECK_INT(on_demand(&rig), 0);
+    /* After 30 minutes, and then after an hour more. */
+    CHECK_STR(rig_play(&rig, 70 * MINUTE), "cheap 3>6, on-demand-growth 6>3");
+}
+
+TEST(spot_growth, placeholders_ask_for_spot_alone)
+{
+    RIG rig;
+    begin(&rig, 1, PLACEHOLDERS, CHEAP("max"));
+    CHECK_STR(rig_play(&rig, HOUR), "cheap 2>3");
+    CHECK_INT(rig.sim->autoscaler.on_demand_stock, 100);
+}
+
+TEST(spot_growth, growth_that_the_on_demand_price_would_justify_too_stays)
+{
+    static const char *const policies[] = {GROWS("offer.gpu < 1.5", "4"),
+                                           GROWS("job.size < 4", "4"),
+                                           GROWS("offer.ratio < 0.6 or job.size > 0", "4")};
+    for (size_t i = 0; i < COUNT_OF(policies); i++) {
+        RIG rig;
+        begin(&rig, 0, "", policies[i]);
+        CHECK_STR(rig_play(&rig, 30 * MINUTE), "cheap 2>4");
+        AUTO_JSON *row = rig_explain(&rig, "bert");
+        CHECK_STR(json_text_at(row, "price.summary"),
+                  "3.00 an hour, 0.75 a GPU-hour, 75% of on-demand; 2 workers are on demand");
+    }
+}
+
+TEST(spot_growth, a_replacement_on_demand_goes_too_also_after_a_restart_of_the_service)
+{
+    RIG rig;
+    struct sim_job *job = begin(&rig, 2, "", CHEAP("4"));
+    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
+    host_stop(&rig.host);
+    sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 0);
+    rig_play(&rig, 5 * MINUTE);
+    REQUIRE(nodes_scene_start(&rig, "", CHEAP("4")));
+    CHECK_STR(rig_play(&rig, 10 * MINUTE), "on-demand-growth 4>3");
+    CHECK_INT(sim_running(rig.sim, job), 3);
+    CHECK_INT(on_demand(&rig), 0);
+}
+
+TEST(spot_growth, workers_that_were_on_demand_before_and_an_owners_growth_stay)
+{
+    RIG rig;
+    struct sim_job *job = begin(&rig, 0, "", CHEAP("4"));
+    sim_resize(rig.sim, job, 3);
+    rig_play(&rig, 3 * MINUTE);
+    rig.sim->autoscaler.spot_stock = 1;
+    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 3>4");
+    sim_annotate(rig.sim, job, "gputide/min", "6");
+    CHECK_STR(rig_play(&rig, 20 * MINUTE), "out-of-bounds 4>6");
+    CHECK_INT(on_demand(&rig), 3);
+}
