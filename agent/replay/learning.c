@@ -33,5 +33,6 @@ void learning_follow(const struct replay_run *run)
         .gpu_type = run->trained_on,
         .work_known = run->scenario_job->job->work,
         .work_left = run->scenario_job->job->work ? replay_work_left(run) : 0,
+        .work_done = result->work_hours,
     };
 }

@@ -3,6 +3,7 @@
 #include "agent/sharing/budgets.h"
 #include "agent/sharing/state.h"
 #include "base/number.h"
+#include "policy/allocate/curve.h"
 #include "policy/spread.h"
 
 #define ROOM_FACTS (FACT_BIT(FACT_CLUSTER_FREE_GPUS) | FACT_BIT(FACT_CLUSTER_PENDING_GPUS))
@@ -103,6 +104,7 @@ static void state_terms(struct job *job, const struct evaluation *evaluation, bo
         .situation = situation,
         .state = &job->state,
         .decision = decision,
+        .profile = &evaluation->profile,
         .alone = decide_alone(job, evaluation),
         .now = evaluation->now,
         .in_cluster = job->workers.cluster != NULL,
@@ -134,6 +136,8 @@ static void state_terms(struct job *job, const struct evaluation *evaluation, bo
     else
         list_groups(job, &terms, sizes);
     terms_close_demand(&terms, demand);
+    demand_of(job)->rates.count = 0;
+    curve_add(&terms, demand, &demand_of(job)->rates);
 }
 
 static uint64_t digest_of(const struct job_demand *filed)
@@ -142,7 +146,7 @@ static uint64_t digest_of(const struct job_demand *filed)
     uint64_t digest = filed->basis;
     MIX(&digest, demand->size, demand->wish, demand->floor, demand->least, demand->least_growth,
         demand->fits, demand->steady, demand->ready, demand->bounds.floor, demand->bounds.cap,
-        filed->pending_gpus, (int64_t)filed->departures.count);
+        filed->pending_gpus, (int64_t)filed->departures.count, demand->curve.reach);
     for (int i = 0; i < demand->bounds.size_count; i++)
         mix(&digest, demand->bounds.sizes[i]);
     VEC_FOREACH (group, &filed->groups)
@@ -203,6 +207,7 @@ void demand_withdraw(struct sharing *self, struct job *job)
     VEC_CLEAR(&filed->kinds);
     VEC_CLEAR(&filed->groups);
     VEC_CLEAR(&filed->slots);
+    VEC_CLEAR(&filed->rates);
     VEC_CLEAR(&filed->departures);
     VEC_CLEAR(&filed->unbound);
     result_clear(&filed->result);

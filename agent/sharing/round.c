@@ -30,6 +30,11 @@ void round_require(struct sharing *self)
     round_suggest(self);
 }
 
+void round_require_soon(struct sharing *self)
+{
+    timer_start_by(&self->look, MINUTE);
+}
+
 bool sharing_node_is_closed(void *agent, const struct kube_node *node)
 {
     return node->deleting || preemption_node_doomed(agent, node);
@@ -156,6 +161,7 @@ static void copy_demand(struct sharing *self, struct sharing_round *round, struc
     demand.first_group = allocation->groups.count;
     demand.group_count = filed->groups.count;
     demand.first_slot = allocation->slots.count;
+    demand.curve.first_rate = allocation->rates.count;
     demand.patient =
         !filed->deferred_since || allocation->now < filed->deferred_since + GROWTH_PATIENCE;
     demand.cautious = demand.fits && sharing_unmodelled(self, job);
@@ -168,6 +174,8 @@ static void copy_demand(struct sharing *self, struct sharing_round *round, struc
     }
     VEC_FOREACH (slot, &filed->slots)
         VEC_PUSH(&allocation->slots, *slot);
+    VEC_FOREACH (rate, &filed->rates)
+        VEC_PUSH(&allocation->rates, *rate);
     VEC_FOREACH (departure, &filed->departures)
         VEC_PUSH(&allocation->departures, *departure);
     filed->entered = (int)allocation->demands.count;

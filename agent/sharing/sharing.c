@@ -135,6 +135,8 @@ static void decided(void *context, struct job *job, const struct evaluation *eva
     if (is_news || (decision->reason == REASON_ALLOCATING && !demand->result.grant.deferred) ||
         (self->eager && self->preemption_version != preemption_version(self->agent)))
         round_require(self);
+    else if (demand->demand.curve.reach)
+        round_require_soon(self);
     if (!demand->basis && decision->target > decision->size && !demand->is_writing) {
         demand->is_writing = true;
         text_list_add(&self->writing, job->uid);

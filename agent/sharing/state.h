@@ -31,6 +31,7 @@ struct job_demand {
         int floor;
     } about[MOST_GROUPS];
     VEC(struct slot) slots;
+    rate_list rates;
     VEC(struct departure) departures;
     VEC(const struct kube_pod *) unbound; /* only to be compared */
     VEC(int) kinds;                       /* that it holds */
@@ -115,6 +116,8 @@ void slots_list(struct sharing *self, struct job *job);
 /* A round will follow if anything turns out to have changed. */
 void round_suggest(struct sharing *self);
 void round_require(struct sharing *self);
+/* For what changes all the time, but slowly. */
+void round_require_soon(struct sharing *self);
 void round_on_timer(void *context);
 void round_on_look(void *context);
 void round_abandon(struct sharing *self);

@@ -5,6 +5,8 @@
 #include "agent/sharing/state.h"
 #include "providers/kube/cluster.h"
 
+#include <math.h>
+
 enum {
     MOST_CAUSES = 16
 };
@@ -65,6 +67,17 @@ static void tell_tally(const struct tally *tally, struct buf *out)
         buf_printf(out, "%s %d with a free place", tally->count ? "," : ":", tally->open);
 }
 
+static char *gain_words(const struct job_demand *filed)
+{
+    const struct grant *grant = &filed->result.grant;
+    const struct demand *demand = &filed->demand;
+    if (grant->most >= grant->useful)
+        return xasprintf("by its curve it gains next to nothing beyond %d", grant->useful);
+    if (grant->most > demand->size)
+        return xasprintf("its speed has to be measured at %d first", grant->most);
+    return xstrdup("the gain would not repay a restart now");
+}
+
 static char *limit_words(struct sharing *self, const struct job *job)
 {
     const struct job_result *result = &demand_of(job)->result;
@@ -73,6 +86,8 @@ static char *limit_words(struct sharing *self, const struct job *job)
     const char *own = grant->obstacle == OBSTACLE_UNCOUNTED  ? devices_uncounted(job)
                       : grant->obstacle == OBSTACLE_UNPRICED ? devices_share_fault(job)
                                                              : NULL;
+    if (grant->limits.growth_limit == REASON_NO_GAIN)
+        return gain_words(demand_of(job));
     if (grant->obstacle >= OBSTACLE_MONEY)
         return budgets_explain(job, grant->culprit, grant->obstacle, own);
     if (grant->obstacle == OBSTACLE_QUOTA)
@@ -85,6 +100,10 @@ static char *limit_words(struct sharing *self, const struct job *job)
         buf_printf(&out, "its share is %d, once other pods have left", grant->share);
     else if (grant->obstacle == OBSTACLE_LOAD)
         buf_printf(&out, "its nodes are at max_load = %g", job->policy->max_load);
+    else if (grant->least_growth > 1)
+        buf_printf(&out,
+                   "a restart is worth it only for %d more workers, and there is no such room",
+                   grant->least_growth);
     else
         buf_add_text(&out, "no node that it can use has a free place");
     if (grant->limits.growth_limit == REASON_FAIR_SHARE && result->rival)
@@ -97,6 +116,8 @@ static char *shrink_words(const struct job *job, const struct job_result *result
     const struct grant *grant = &result->grant;
     if (grant->limits.shrink_reason == REASON_BUDGET)
         return budgets_explain(job, grant->for_budget, OBSTACLE_NONE, NULL);
+    if (grant->limits.shrink_reason == REASON_NO_GAIN)
+        return xasprintf("it was faster with %d", grant->limits.shrink_to);
     return result->beneficiary ? xasprintf("%s %s", grant->for_waiter != NOBODY ? "pod" : "for",
                                            result->beneficiary)
                                : NULL;
@@ -121,6 +142,39 @@ void share_details(struct sharing *self, const struct job *job, struct evaluatio
                                                      : "other pods must land or leave first";
 }
 
+static const char *why_equal(const struct job *job)
+{
+    return job->policy->share_by == SHARE_BY_EQUAL ? "its policy has share_by = \"equal\""
+           : policy_plans(job->policy)             ? "the planner sizes it"
+                                                   : "its speed has not been measured";
+}
+
+static void describe_basis(const struct job *job, json_t *row)
+{
+    const struct job_demand *filed = demand_of(job);
+    const struct grant *grant = &filed->result.grant;
+    const struct demand_curve *curve = &filed->demand.curve;
+    if (!grant->by_speed || !curve->reach) {
+        if (filed->demand.shares && (job->policy->share_by == SHARE_BY_SPEED || grant->equal_share))
+            module_remark(row, "share", "an equal one, as %s", why_equal(job));
+        return;
+    }
+    json_set_int(row, "equal_share", grant->equal_share);
+    json_set_int(row, "assured_share", grant->assured);
+    AUTO_BUF out = BUF(KIB);
+    buf_printf(&out, "%d by speed; an equal share is %d, and max_slowdown assures it of %d",
+               grant->share, grant->equal_share, grant->assured);
+    const double *rates = filed->rates.items;
+    if (grant->share > 0 && grant->share < curve->reach)
+        buf_printf(&out, "; one more worker would add %.0f%%",
+                   100 * (rates[grant->share + 1] / rates[grant->share] - 1));
+    if (grant->share > 0 && grant->share <= curve->reach && !isnan(curve->done)) {
+        msec minutes = (msec)ceil(fmin(60 / rates[grant->share], LONGEST_DURATION / MINUTE));
+        buf_printf(&out, "; it has %s left", duration_format(minutes * MINUTE).text);
+    }
+    module_remark(row, "share", "%s", buf_text(&out));
+}
+
 void share_describe_job(void *context, struct job *job, bool in_full, json_t *row)
 {
     struct sharing *self = context;
@@ -131,6 +185,8 @@ void share_describe_job(void *context, struct job *job, bool in_full, json_t *ro
     if (demand->fits || demand->yields || demand->budgets[0] != NOBODY ||
         demand->budgets[1] != NOBODY)
         json_set_int(row, "share", filed->result.grant.share);
+    if (in_full)
+        describe_basis(job, row);
     if (!in_full || !demand->fits)
         return;
     for (size_t i = 0; i < filed->groups.count && i < job->workers.groups.count; i++) {

@@ -5,6 +5,8 @@
 #include "base/number.h"
 #include "policy/allocate/state.h"
 
+#include <limits.h>
+
 enum {
     /* Two or three are usual. Whatever this cuts short is left to the next round. */
     MOST_PASSES = 32
@@ -55,6 +57,10 @@ static void admit_demand(struct round *round, int index)
         .unit = 1,
         .own = demand->size,
         .kept = demand->size,
+        .most = demand->wish,
+        .least_growth = demand->least_growth,
+        .useful = MOST_WORKERS,
+        .assured = INT_MAX,
         .ceiling = demand->size,
         .shrink = {.for_demand = NOBODY, .for_waiter = NOBODY, .for_budget = NOBODY},
     };
@@ -80,16 +86,17 @@ static void open_round(struct round *round, struct allocation *in)
         .budgets = xcalloc(in->budgets.count + 1, sizeof(struct budget_state)),
         .node_was_cut = xcalloc((size_t)in->room.node_count + 1, sizeof(bool)),
     };
-    VEC_FOREACH (departure, &in->departures)
-        room_vacate(round->room, departure->kind, departure->node, false);
-    VEC_FOREACH (waiter, &in->waiters)
-        waiter->place = (struct room_place){NO_NODE, false};
-    room_open(round->room);
     for (size_t i = 0; i < in->budgets.count; i++)
         for (int measure = 0; measure < MEASURE_COUNT; measure++)
             round->budgets[i].left[measure] = in->budgets.items[i].caps[measure];
     for (int i = 0; i < (int)in->demands.count; i++)
         admit_demand(round, i);
+    speed_rank(round);
+    VEC_FOREACH (departure, &in->departures)
+        room_vacate(round->room, departure->kind, departure->node, false);
+    VEC_FOREACH (waiter, &in->waiters)
+        waiter->place = (struct room_place){NO_NODE, false};
+    room_open(round->room);
 }
 
 static void close_pass(struct round *round)
@@ -106,6 +113,7 @@ static void close_pass(struct round *round)
     lineups_clear(round);
     tenants_clear(round);
     gains_slot(round);
+    round->takers.count = 0;
     VEC_FOREACH (demand, &round->in->demands) {
         struct party *party = &round->parties[demand - round->in->demands.items];
         party->received = party->added > 0;
@@ -118,6 +126,8 @@ static void close_round(struct round *round)
     VEC_CLEAR(&round->takers);
     VEC_CLEAR(&round->moves);
     VEC_CLEAR(&round->gains);
+    VEC_CLEAR(&round->bids);
+    VEC_CLEAR(&round->yields);
     free(round->new_slots);
     free(round->parties);
     free(round->kinds);
@@ -239,9 +249,15 @@ static void hear_plea(struct round *round, const struct plea *plea)
         .waiter = slot ? NOBODY : plea->index,
         .is_due = true,
     };
-    if ((slot && plea->index >= round->parties[plea->demand].kept) ||
-        (room_find(round->room, want.kind).node == NO_NODE && !donors_give(round, &want)))
+    if (slot && plea->index >= round->parties[plea->demand].kept)
         return;
+    if (room_find(round->room, want.kind).node == NO_NODE) {
+        if (!donors_give(round, &want))
+            return;
+        if (!round->kinds[want.kind].is_yielded_to)
+            VEC_PUSH(&round->yields, want);
+        round->kinds[want.kind].is_yielded_to = true;
+    }
     if (slot) {
         reserve_slot(round, plea->demand, slot);
         tenants_number_slots(round, plea->demand);
@@ -290,6 +306,16 @@ static void shrink_to_budgets(struct round *round)
     }
 }
 
+static void take_back_harmful_growth(struct round *round)
+{
+    for (int index = 0; index < (int)round->in->demands.count; index++) {
+        const struct party *party = &round->parties[index];
+        if (party->back_to && party->back_to < party->kept)
+            donors_cut(round, index,
+                       (struct shrink){REASON_NO_GAIN, party->back_to, NOBODY, NOBODY, NOBODY});
+    }
+}
+
 /* A worker that the scheduler has turned down may be owed its place by a job that is better off. */
 static bool place_by_fairness(struct round *round, int index, struct slot *slot)
 {
@@ -302,8 +328,8 @@ static bool place_by_fairness(struct round *round, int index, struct slot *slot)
         .standing = standing_now(round, index),
         .is_due = true,
     };
-    bool may_take =
-        demand->shares && !demand->cautious && round->parties[index].next_unplaced < demand->wish;
+    bool may_take = demand->shares && !demand->cautious &&
+                    round->parties[index].next_unplaced < round->parties[index].most;
     if (!slot->unschedulable || (room_find(round->room, slot->kind).node == NO_NODE &&
                                  (!may_take || !donors_give(round, &want)))) {
         demand->grant.obstacle = OBSTACLE_NODES;
@@ -319,7 +345,7 @@ static void fill(struct round *round)
 {
     for (int index = 0; index < (int)round->in->demands.count; index++) {
         const struct demand *demand = &round->in->demands.items[index];
-        if (demand->wish > round->parties[index].kept + round->parties[index].added ||
+        if (round->parties[index].most > round->parties[index].kept + round->parties[index].added ||
             (demand->fits && next_unplaced(round, index)))
             takers_enter(round, index);
     }
@@ -328,6 +354,33 @@ static void fill(struct round *round)
             round->in->demands.items[index].fits ? next_unplaced(round, index) : NULL;
         if (slot ? place_by_fairness(round, index, slot) : grow_one_step(round, index))
             takers_enter(round, index);
+    }
+}
+
+/* The scheduler could give them the room that is being yielded, and each would cost a restart. */
+static void withdraw_placeless_workers(struct round *round, int index)
+{
+    const struct demand *demand = &round->in->demands.items[index];
+    const struct party *party = &round->parties[index];
+    if (!round->yields.count || !demand->shares || !demand->yields || !demand->yields_once ||
+        party->kept + party->added > party->own || party->shrink.reason == REASON_YIELD)
+        return;
+    const struct slot *slots = round->in->slots.items + demand->first_slot;
+    int to = demand->size;
+    while (to > int_max(demand->least, demand->floor) && slots[to - 1].node == NO_NODE &&
+           slots[to - 1].unschedulable)
+        to--;
+    to = bounds_at_least(&demand->bounds, to);
+    if (to < 0 || to >= demand->size)
+        return;
+    int kind = slots[to].kind;
+    to = party->shrink.reason ? int_min(to, party->shrink.to) : to;
+    VEC_FOREACH (want, &round->yields) {
+        if (want->waited >= demand->yield_after && room_overlaps(round->room, kind, want->kind)) {
+            donors_cut(round, index,
+                       (struct shrink){REASON_YIELD, to, want->taker, want->waiter, NOBODY});
+            return;
+        }
     }
 }
 
@@ -343,6 +396,7 @@ static void make_pass(struct round *round, bool is_first)
     }
 
     tenants_gather(round);
+    take_back_harmful_growth(round);
     add_pleas_for_minimums(round, &pleas);
     sort_pleas(&pleas);
     VEC_FOREACH (plea, &pleas)
@@ -350,6 +404,9 @@ static void make_pass(struct round *round, bool is_first)
     find_next_look(round, &pleas);
     shrink_to_budgets(round);
     fill(round);
+    bool is_settled = !round->has_cut;
+    for (int index = 0; is_settled && index < (int)round->in->demands.count; index++)
+        withdraw_placeless_workers(round, index);
 
     VEC_CLEAR(&pleas);
     close_pass(round);
@@ -374,6 +431,7 @@ void allocation_clear(struct allocation *allocation)
     VEC_CLEAR(&allocation->demands);
     VEC_CLEAR(&allocation->groups);
     VEC_CLEAR(&allocation->slots);
+    VEC_CLEAR(&allocation->rates);
     VEC_CLEAR(&allocation->charges);
     VEC_CLEAR(&allocation->quotas);
     VEC_CLEAR(&allocation->budgets);

@@ -93,6 +93,24 @@ struct grant {
     /* Behind limits.shrink_reason; each may be NOBODY. */
     int for_demand, for_waiter, for_budget;
     int64_t free_gpus; /* on its nodes, before anybody grows */
+
+    /* Only if some job has a curve. */
+    int equal_share, assured; /* the second is served before any job's speed counts */
+    bool by_speed;            /* this one has, and the rest is set */
+    int useful;               /* more workers add next to nothing; else MOST_WORKERS */
+    int most;                 /* it is not worth more workers now */
+    int least_growth;         /* less would not repay the restart */
+};
+
+/* How a job's speed depends on its size. Zeroed, that is not known and it gets an equal share. */
+struct demand_curve {
+    size_t first_rate; /* in allocation.rates, one for each size from 0 to `reach` */
+    int reach;
+    double restart_share; /* the part of the time at a new size that its restart would take */
+    double doubt;         /* relative; a smaller gain may be noise */
+    double max_slowdown;
+    double age, done; /* in hours, and from 0 to 1; the second is NAN if its end is not known */
+    int own_size;     /* as its owner set it */
 };
 
 struct demand {
@@ -113,9 +131,11 @@ struct demand {
     bool ready;      /* nothing but its share keeps it from growing now */
     bool patient;    /* it would rather wait a moment than resize twice */
     bool yields, counts_free_gpus;
+    bool yields_once; /* with a yield it gives up all that would soon cost it another */
     msec yield_after;
     double max_load;
     int budgets[BUDGETS_PER_JOB]; /* or NOBODY */
+    struct demand_curve curve;
 
     size_t first_group, group_count; /* in the order in which they grow */
     size_t first_slot;               /* `size` of them; a shrink removes the last */
@@ -144,6 +164,9 @@ struct promise {
     struct room_place place;
 };
 
+/* Each is one over the hours that a job would still take at some size. */
+typedef VEC(double) rate_list;
+
 struct allocation {
     msec now;
     bool is_rehearsal; /* nothing will be written, so no growth waits for another */
@@ -151,6 +174,7 @@ struct allocation {
     VEC(struct demand) demands;
     VEC(struct demand_group) groups;
     VEC(struct slot) slots;
+    rate_list rates;
     VEC(struct charge) charges;
     VEC(int64_t) quotas; /* what is left of each */
     VEC(struct budget_limit) budgets;

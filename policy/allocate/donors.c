@@ -34,7 +34,7 @@ static int size_without(const struct round *round, int index, int position)
     const struct demand *demand = demand_at(round, index);
     int to = bounds_at_most(&demand->bounds, position);
     /* Growth that is taken back must not leave too small a step. */
-    if (to > demand->size && to < demand->size + demand->least_growth)
+    if (to > demand->size && to < demand->size + round->parties[index].least_growth)
         to = bounds_at_most(&demand->bounds, demand->size);
     return to >= int_max(demand->least, demand->floor) ? to : -1;
 }
@@ -341,11 +341,21 @@ static void apply(struct round *round, const struct want *want, struct cut cut)
     enum reason reason = want->type == WANT_YIELD ? REASON_YIELD
                          : want->taker == NOBODY  ? REASON_BUDGET
                                                   : REASON_FAIR_SHARE;
-    /* A yield skips the waits that the other shrinks must keep, so it takes no more with it. */
-    if (want->is_due && cut.to < party->own &&
-        (reason == REASON_YIELD || party->shrink.reason != REASON_YIELD))
+    if (!want->is_due || cut.to >= party->own)
+        return;
+    /* A yield skips the waits that the other shrinks must keep, so it may take no more with it. */
+    if (reason == REASON_YIELD || party->shrink.reason != REASON_YIELD)
         party->shrink = (struct shrink){reason, cut.to, want->taker, want->waiter,
                                         want->type == WANT_BUDGET ? want->budget : NOBODY};
+    else if (demand_at(round, cut.demand)->yields_once)
+        party->shrink.to = cut.to;
+}
+
+void donors_cut(struct round *round, int demand, struct shrink shrink)
+{
+    apply(round, &(struct want){.taker = NOBODY}, (struct cut){demand, shrink.to});
+    round->parties[demand].shrink = shrink;
+    grow_commit(round);
 }
 
 void donors_undo(struct round *round, const struct move *cut)

@@ -256,11 +256,14 @@ static struct outlook look_out(const struct round *round, const int *holders, in
     return outlook;
 }
 
-static enum reason limit_of(const struct demand *demand, int ceiling)
+static enum reason limit_of(const struct demand *demand, const struct party *party)
 {
     const struct grant *grant = &demand->grant;
+    int ceiling = party->ceiling;
     if (ceiling >= demand->wish)
         return REASON_NONE;
+    if (ceiling >= party->most)
+        return REASON_NO_GAIN;
     if (grant->obstacle >= OBSTACLE_MONEY)
         return REASON_BUDGET;
     bool is_crowded = grant->obstacle <= OBSTACLE_LOAD;
@@ -276,7 +279,7 @@ static void write_grant(struct round *round, int index)
     const struct party *party = &round->parties[index];
     struct grant *grant = &demand->grant;
     grant->limits = (struct share){
-        .growth_limit = limit_of(demand, party->ceiling),
+        .growth_limit = limit_of(demand, party),
         .ceiling = party->ceiling,
         .shrink_reason = party->shrink.reason,
         .shrink_to = party->shrink.to,

@@ -207,15 +207,19 @@ static void record_step(struct attempt *attempt, int target)
     grow_commit(round);
 }
 
-/* With nothing to count down, there is no need to go worker by worker. */
-static bool is_unlimited(const struct round *round, const struct demand *demand)
+static bool is_capped(const struct allocation *in, const struct demand *demand)
 {
     for (int i = 0; i < BUDGETS_PER_JOB; i++)
         for (int measure = 0; demand->budgets[i] != NOBODY && measure < MEASURE_COUNT; measure++)
-            if (round->in->budgets.items[demand->budgets[i]].caps[measure] != NO_CAP &&
-                round->in->budgets.items[demand->budgets[i]].caps[measure] != ANY_KNOWN_PRICE)
-                return false;
-    return !demand->fits;
+            if (in->budgets.items[demand->budgets[i]].caps[measure] != NO_CAP &&
+                in->budgets.items[demand->budgets[i]].caps[measure] != ANY_KNOWN_PRICE)
+                return true;
+    return false;
+}
+
+bool demand_is_divided(const struct allocation *in, const struct demand *demand)
+{
+    return demand->shares || (!demand->fits && is_capped(in, demand));
 }
 
 static void grant_wish(struct attempt *attempt)
@@ -251,8 +255,8 @@ bool grow_one_step(struct round *round, int index)
     int size = party->kept + party->added;
     bool has_grown = size > party_own(party);
     int target =
-        bounds_at_least(&demand->bounds, size + (has_grown ? 1 : int_max(demand->least_growth, 1)));
-    if (target < 0 || target > demand->wish || !demand->group_count)
+        bounds_at_least(&demand->bounds, size + (has_grown ? 1 : int_max(party->least_growth, 1)));
+    if (target < 0 || target > party->most || !demand->group_count)
         return false;
     struct attempt attempt = {
         .round = round,
@@ -263,7 +267,8 @@ bool grow_one_step(struct round *round, int index)
                  .is_due = demand->ready && party_own(party) == demand->size},
         .now = true,
     };
-    if (is_unlimited(round, demand)) {
+    /* With nothing to count down, there is no need to go worker by worker. */
+    if (!demand->fits && !is_capped(round->in, demand)) {
         grant_wish(&attempt);
         return false;
     }

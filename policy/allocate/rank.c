@@ -5,8 +5,19 @@
 struct standing standing_at(const struct round *round, int index, int workers)
 {
     const struct demand *demand = &round->in->demands.items[index];
-    double above = (double)int_max(workers - demand->floor, 0) * round->parties[index].unit;
-    return (struct standing){workers < demand->floor, demand->priority, above / demand->weight};
+    const struct party *party = &round->parties[index];
+    int bid = workers - party->assured;
+    struct standing standing = {
+        .below_floor = workers < demand->floor,
+        .claim = bid < 0                  ? CLAIM_ASSURED
+                 : bid < party->bid_count ? CLAIM_BID
+                                          : CLAIM_LEFTOVER,
+        .priority = demand->priority,
+        .level = (double)int_max(workers - demand->floor, 0) * party->unit / demand->weight,
+    };
+    if (standing.claim == CLAIM_BID)
+        standing.level = -round->bids.items[party->first_bid + bid];
+    return standing;
 }
 
 struct standing standing_now(const struct round *round, int demand)

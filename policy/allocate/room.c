@@ -2,6 +2,8 @@
 
 #include "base/cluster/placement.h"
 
+#include <string.h>
+
 struct keyed_node {
     uint64_t key;
     int node;
@@ -22,6 +24,22 @@ void room_init(struct room *room, int node_count, int dimensions, int kind_count
     };
     for (int i = 0; i < kind_count; i++)
         room->kinds[i].eligible = xcalloc(room_words(node_count), sizeof(uint64_t));
+}
+
+void room_copy(struct room *copy, const struct room *room)
+{
+    size_t nodes = (size_t)room->node_count;
+    size_t amounts = nodes * (size_t)room->dimensions * sizeof(int64_t);
+    room_init(copy, room->node_count, room->dimensions, room->kind_count);
+    memcpy(copy->keys, room->keys, nodes * sizeof *room->keys);
+    memcpy(copy->capacity, room->capacity, amounts);
+    memcpy(copy->free, room->free, amounts);
+    memcpy(copy->leaving, room->leaving, amounts);
+    for (int i = 0; i < room->kind_count; i++) {
+        copy->kinds[i].needs = room->kinds[i].needs;
+        memcpy(copy->kinds[i].eligible, room->kinds[i].eligible,
+               room_words(room->node_count) * sizeof(uint64_t));
+    }
 }
 
 static int by_key(const void *left, const void *right)

@@ -56,6 +56,8 @@ struct room_place {
 void room_init(struct room *room, int node_count, int dimensions, int kind_count);
 /* Call it once the amounts are filled in, before anything is placed. */
 void room_open(struct room *room);
+/* Of one that is not open yet. */
+void room_copy(struct room *copy, const struct room *room);
 void room_clear(struct room *room);
 
 static inline size_t room_words(int node_count)

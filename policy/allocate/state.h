@@ -3,11 +3,19 @@
 
 #include "policy/allocate/allocate.h"
 
-/* How well off a job is. */
+/* What entitles a job to one more worker, strongest first. */
+enum claim {
+    CLAIM_ASSURED,
+    CLAIM_BID,
+    CLAIM_LEFTOVER,
+};
+
+/* How well off a job is. It never gets worse off by having more workers. */
 struct standing {
     bool below_floor;
+    unsigned char claim; /* an enum claim */
     int priority;
-    double level; /* GPUs above its floor, over its weight */
+    double level; /* GPUs above its floor, over its weight; for CLAIM_BID, the bid negated */
 };
 
 struct ranked {
@@ -50,6 +58,11 @@ struct party {
     int version;            /* of its entry among the takers */
     struct shrink shrink;
 
+    int most, least_growth; /* the demand's wish and step, or as its curve narrows them */
+    int useful, assured;
+    int back_to;              /* the size at which it was faster; else 0 */
+    int first_bid, bid_count; /* for each worker above `assured` */
+
     int ceiling;
     bool must_wait; /* a step needs what is not free yet, and so do all later ones */
 };
@@ -59,7 +72,8 @@ struct kind_state {
     int hopeless_step; /* no step this large can be had; else 0 */
     int64_t slots;     /* before anything is placed */
     int most_slots;    /* on one node */
-    int fresh, stale;  /* unbound pods that were given a place */
+    bool is_yielded_to;
+    int fresh, stale; /* unbound pods that were given a place */
 };
 
 struct budget_state {
@@ -86,26 +100,6 @@ struct gain {
     struct room_place place;
 };
 
-struct round {
-    struct allocation *in;
-    struct room *room;
-    struct party *parties;
-    struct kind_state *kinds;
-    struct budget_state *budgets;
-    struct ranking takers, donors, yielders;
-    struct tenant *tenants; /* by node */
-    int *first_tenant;
-    int64_t *givable; /* like room->free: what the donors hold */
-    VEC(struct donor_list *) lineups;
-    VEC(int) reach;
-    bool *node_was_cut;
-    VEC(struct move) moves; /* of the step being tried */
-    VEC(struct gain) gains;
-    struct slot *new_slots;
-    size_t new_slot_count;
-    bool has_cut; /* in this pass */
-};
-
 /* What somebody lacks. */
 struct want {
     enum {
@@ -123,6 +117,28 @@ struct want {
     struct standing standing;
     bool is_rough; /* only the GPUs count, on any node */
     bool is_due;   /* the shrink is asked for now, and not merely foreseen */
+};
+
+struct round {
+    struct allocation *in;
+    struct room *room;
+    struct party *parties;
+    struct kind_state *kinds;
+    struct budget_state *budgets;
+    struct ranking takers, donors, yielders;
+    struct tenant *tenants; /* by node */
+    int *first_tenant;
+    int64_t *givable; /* like room->free: what the donors hold */
+    VEC(struct donor_list *) lineups;
+    VEC(int) reach;
+    VEC(double) bids;
+    bool *node_was_cut;
+    VEC(struct move) moves; /* of the step being tried */
+    VEC(struct gain) gains;
+    VEC(struct want) yields; /* the first that was met, of each kind */
+    struct slot *new_slots;
+    size_t new_slot_count;
+    bool has_cut; /* in this pass */
 };
 
 /* The slots that exist and are not cut. */
@@ -151,6 +167,8 @@ static inline int standing_compare(struct standing a, struct standing b)
         return a.below_floor ? -1 : 1;
     if (a.priority != b.priority)
         return a.priority > b.priority ? -1 : 1;
+    if (a.claim != b.claim)
+        return a.claim < b.claim ? -1 : 1;
     return a.level < b.level ? -1 : a.level > b.level;
 }
 
@@ -178,12 +196,24 @@ void takers_enter(struct round *round, int demand);
 /* The worst off, or NOBODY. */
 int takers_next(struct round *round);
 
+/* speed.c */
+
+/* Sets what each party is assured of and bids. Before the room is touched. */
+void speed_rank(struct round *round);
+
+/* equal.c */
+
+/* Sets each grant's equal_share. */
+void equal_find_shares(struct round *round);
+
 /* donors.c */
 
 /* Sets the harm of its smallest cut, which no offer of its own can beat. False if it has none. */
 bool donors_rank(const struct round *round, int demand, bool is_yield, struct ranked *rank);
 /* Cuts the jobs that can best spare what is wanted. False if none can. */
 bool donors_give(struct round *round, const struct want *want);
+/* Cuts one job for good, whatever its standing. */
+void donors_cut(struct round *round, int demand, struct shrink shrink);
 void donors_undo(struct round *round, const struct move *cut);
 
 /* donor_queue.c */
@@ -221,6 +251,8 @@ int64_t tenants_least_lack(const struct round *round, int kind, const struct ran
 
 /* grow.c */
 
+/* Whether it has to share something that runs out: room, or a budget. */
+bool demand_is_divided(const struct allocation *in, const struct demand *demand);
 /* Moves the demand to its next allowed size, if that can be had. */
 bool grow_one_step(struct round *round, int demand);
 /* Takes the quota of one worker, or with `undo` returns it. NOBODY, or the quota that is short. */

@@ -48,15 +48,17 @@ static bool will_grow_soon(const struct decision *alone)
 {
     enum reason reason = alone->reason;
     return alone->target > alone->size &&
-           (alone->action || alone->wants_room.why == REASON_COMEBACK || reason == REASON_INTERVAL || reason == REASON_WARMUP ||
-            reason == REASON_IN_FLIGHT || reason == REASON_CHECKPOINTING);
+           (alone->action || alone->wants_room.why == REASON_COMEBACK ||
+            reason == REASON_INTERVAL || reason == REASON_WARMUP || reason == REASON_IN_FLIGHT ||
+            reason == REASON_CHECKPOINTING);
 }
 
 static bool must_fit(const struct terms *terms, msec *next_look)
 {
     if (!terms->in_cluster)
         return false;
-    if (terms->policy->growth == GROWTH_FIT || terms->needs_room || terms->alone.trigger == REASON_COMEBACK)
+    if (terms->policy->growth == GROWTH_FIT || terms->needs_room ||
+        terms->alone.trigger == REASON_COMEBACK)
         return true;
     if (!has_yielded(terms->policy, terms->situation, terms->state))
         return false;
@@ -85,6 +87,7 @@ msec terms_open_demand(const struct terms *terms, struct demand *demand)
         .ready =
             !terms->is_changing && alone->action == ACTION_RESIZE && alone->target > alone->size,
         .yields = terms->in_cluster && policy->yields,
+        .yields_once = policy->share_by == SHARE_BY_SPEED && !situation->braked,
         .counts_free_gpus = policy_facts(policy) & FACT_BIT(FACT_CLUSTER_FREE_GPUS),
         .yield_after = policy->yield_after,
         .max_load = policy->max_load,

@@ -6,6 +6,7 @@
 
 #include "policy/allocate/allocate.h"
 #include "policy/decide.h"
+#include "policy/profile/profile.h"
 
 /* How long growth waits for other pods to land or leave, to be one resize instead of two. */
 #define GROWTH_PATIENCE MINUTE
@@ -16,6 +17,7 @@ struct terms {
     const struct situation *situation;
     const struct job_state *state;
     const struct decision *decision;
+    const struct profile_view *profile;
     struct decision alone; /* what it would decide with no share */
     msec now;
     bool in_cluster;  /* else it shares budgets only */

@@ -63,7 +63,7 @@ struct profile_view {
     const struct profile *profile; /* NULL in a zeroed view, which knows nothing */
     const char *gpu_type;          /* that it runs on, or last ran on */
     bool work_known;
-    double work_left; /* in the unit of the rates */
+    double work_left, work_done; /* in the unit of the rates */
 };
 
 /* The job ran at `rate` for `span`. True if that showed it to have changed. */

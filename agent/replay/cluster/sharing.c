@@ -1,6 +1,7 @@
 /* Gives policy/allocate/ the simulated nodes, workers and budgets, as agent/sharing/ the real. */
 #include "agent/replay/cluster/cluster.h"
 #include "base/hash.h"
+#include "policy/allocate/curve.h"
 
 #include <math.h>
 
@@ -198,6 +199,7 @@ static void add_demand(struct round *round, const struct hosted_job *job)
         .situation = &driven->situation,
         .state = &driven->state,
         .decision = &terms.alone,
+        .profile = &driven->profile,
         .alone = driven_foresee(job->run),
         .now = allocation->now,
         .in_cluster = true,
@@ -208,6 +210,7 @@ static void add_demand(struct round *round, const struct hosted_job *job)
     struct demand_group group =
         terms_add_group(&terms, 0, (int)job->workers.count, &demand, &(int){0});
     terms_close_demand(&terms, &demand);
+    curve_add(&terms, &demand, &allocation->rates);
     demand.key = hash_stable_text(0, scenario_job->job->name);
     demand.patient = !job->deferred_since || terms.now < job->deferred_since + GROWTH_PATIENCE;
     demand.budgets[0] = demand.budgets[1] = NOBODY;

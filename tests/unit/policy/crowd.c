@@ -2,6 +2,8 @@
 
 #include "base/number.h"
 
+#include <math.h>
+
 enum {
     POOLS = 4
 };
@@ -146,6 +148,33 @@ void crowd_make_up(struct crowd *crowd, struct random *random, int nodes, int ki
         crowd_add_waiter(crowd, pick(random, 0, kinds - 1), pick(random, 1, 40) * MINUTE);
 }
 
+void crowd_add_curve(struct crowd_job *job, double hours, double serial)
+{
+    job->hours = hours;
+    job->serial = serial;
+    job->demand.curve = (struct demand_curve){
+        .reach = int_max(job->demand.wish, (int)job->slots.count),
+        .doubt = 0.05,
+        .max_slowdown = 1.5,
+    };
+}
+
+void crowd_make_up_curves(struct crowd *crowd, struct random *random)
+{
+    VEC_FOREACH (job, &crowd->jobs) {
+        struct demand_curve *curve = &job->demand.curve;
+        job->demand.yields_once = true;
+        if (!pick(random, 0, 3))
+            continue;
+        crowd_add_curve(job, pick(random, 1, 1000), pick(random, 0, 30) / 100.0);
+        job->clash = pick(random, 0, 3) ? 0 : pick(random, 1, 50) / 1000.0;
+        curve->reach = pick(random, int_max((int)job->slots.count, 1), curve->reach);
+        curve->restart_share = pick(random, 0, 20) / 100.0;
+        curve->age = job->hours * pick(random, 0, 30) / 100;
+        curve->done = pick(random, 0, 4) ? pick(random, 0, 90) / 100.0 : NAN;
+    }
+}
+
 void crowd_clear(struct crowd *crowd)
 {
     VEC_FOREACH (job, &crowd->jobs)
@@ -197,6 +226,10 @@ static void present_job(const struct crowd *crowd, const struct crowd_job *job, 
     demand.first_slot = allocation->slots.count;
     demand.first_group = allocation->groups.count;
     demand.group_count = 1;
+    demand.curve.first_rate = allocation->rates.count;
+    for (int n = 0; demand.curve.reach && n <= demand.curve.reach; n++)
+        VEC_PUSH(&allocation->rates,
+                 n / (1 + job->serial * (n - 1) + job->clash * n * (n - 1)) / job->hours);
     VEC_PUSH(&allocation->demands, demand);
     VEC_PUSH(&allocation->groups, (struct demand_group){.kind = job->kind,
                                                         .size = demand.size,

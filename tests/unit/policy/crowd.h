@@ -27,6 +27,8 @@ struct crowd_job {
     struct demand demand;
     int kind;
     VEC(struct slot) slots;
+    /* With a demand.curve: its rate is n / (1 + serial * (n - 1) + clash * n * (n - 1)). */
+    double hours, serial, clash; /* the first is its time left at size 1 */
 };
 
 /* Empty when zeroed. */
@@ -49,6 +51,10 @@ void crowd_slot(struct crowd *crowd, struct crowd_job *job, int node);
 void crowd_add_waiter(struct crowd *crowd, int kind, msec waited);
 /* Mixed nodes, shapes, terms and budgets, with most of the room in use. */
 void crowd_make_up(struct crowd *crowd, struct random *random, int nodes, int kinds, int jobs);
+/* It has just begun, restarts in no time, and has been measured at every size that it may have. */
+void crowd_add_curve(struct crowd_job *job, double hours, double serial);
+/* For three jobs in four. */
+void crowd_make_up_curves(struct crowd *crowd, struct random *random);
 void crowd_clear(struct crowd *crowd);
 
 /* With `shuffle`, jobs, nodes and waiters are listed in another order. Keys are indexes + 1. */

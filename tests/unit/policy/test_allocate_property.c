@@ -5,19 +5,22 @@
 #include <stdio.h>
 
 enum {
-    SEEDS = 1500
+    SEEDS = 1500,
+    MOST_ROUNDS = 3,
 };
 
 typedef bool property(struct crowd *crowd, const struct allocation *result, struct random *random);
 
-static void check_on_all_seeds(property *holds)
+static void check_on_seeds(property *holds, bool with_curves)
 {
-    int failures = 0, growing = 0, shrinking = 0;
-    for (int seed = 1; seed <= SEEDS; seed++) {
+    int seeds = with_curves ? SEEDS / 3 : SEEDS, failures = 0, growing = 0, shrinking = 0;
+    for (int seed = 1; seed <= seeds; seed++) {
         struct random random = {(uint64_t)seed};
         struct crowd crowd = {0};
         struct allocation result;
         crowd_make_up(&crowd, &random, 2 + seed % 19, 1 + seed % 5, 2 + seed % 13);
+        if (with_curves)
+            crowd_make_up_curves(&crowd, &random);
         crowd_present(&crowd, NULL, &result);
         allocate(&result);
         VEC_FOREACH (demand, &result.demands) {
@@ -25,12 +28,18 @@ static void check_on_all_seeds(property *holds)
             shrinking += demand->grant.limits.shrink_reason != REASON_NONE;
         }
         if (!holds(&crowd, &result, &random) && failures++ < 10)
-            printf("fails with seed %d\n", seed);
+            printf("fails with seed %d%s\n", seed, with_curves ? " and curves" : "");
         allocation_clear(&result);
         crowd_clear(&crowd);
     }
     CHECK_INT(failures, 0);
-    CHECK(growing > SEEDS && shrinking > SEEDS / 2);
+    CHECK(growing > seeds && shrinking > seeds / 2);
+}
+
+static void check_on_all_seeds(property *holds)
+{
+    check_on_seeds(holds, false);
+    check_on_seeds(holds, true);
 }
 
 static bool is_within_room(const struct crowd *crowd)
@@ -205,5 +214,25 @@ TEST(allocate_property, a_large_cluster_rests_after_one_round)
 
 TEST(allocate_property, it_rests_after_one_round)
 {
-    check_on_all_seeds(comes_to_rest);
+    check_on_seeds(comes_to_rest, false);
+}
+
+/* The restart that a job has paid no longer counts in the next round, which may move it on. */
+static bool rests_soon(struct crowd *crowd, const struct allocation *result, struct random *random)
+{
+    crowd_obey(crowd, result);
+    bool rests = false;
+    for (int round = 0; !rests && round < MOST_ROUNDS; round++) {
+        struct allocation next;
+        crowd_present(crowd, NULL, &next);
+        allocate(&next);
+        rests = comes_to_rest(crowd, &next, random);
+        allocation_clear(&next);
+    }
+    return rests;
+}
+
+TEST(allocate_property, with_curves_no_worker_goes_back_and_forth)
+{
+    check_on_seeds(rests_soon, true);
 }
