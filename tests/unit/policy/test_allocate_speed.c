@@ -88,7 +88,7 @@ TEST(allocate_speed, jobs_without_curves_do_not_trade_an_odd_worker)
         CROWD crowd = cluster_of(13);
         add_job(&crowd, first, no_curve, 0);
         add_job(&crowd, 9 - first, no_curve, 0);
-        add_job(&crowd, 4, 100, 0);
+        add_job(&crowd, 4, 100, 0)->demand.wish = 4;
         CHECK_INT(share_of(&crowd, 0), first);
         CHECK_INT(share_of(&crowd, 1), 9 - first);
     }
