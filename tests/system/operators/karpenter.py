@@ -8,6 +8,7 @@ import http.client
 import json
 import socket
 import threading
+from pathlib import Path
 from typing import Iterator
 
 import lab
@@ -19,32 +20,39 @@ from .real import Run, real_controller
 AVAILABLE = bool(real_controller("karpenter") and real_controller("karpenter-crds"))
 ZONE = "us-west-2a"
 SMALL, LARGE = "g5.xlarge", "g5.12xlarge"
-# GPUs, spot price and on-demand price. One large node is cheaper than two small ones.
-TYPES = {SMALL: (1, 1.0, 3.0), LARGE: (2, 1.5, 4.5)}
-PRICES = "zone,instance_type,price,on_demand\n" + "".join(
-    f"{ZONE},{name},{spot},{on_demand}\n" for name, (_, spot, on_demand) in TYPES.items())
+Types = dict[str, tuple[int, float, float]]  # GPUs, spot price and on-demand price
+# One large node is cheaper than two small ones.
+TYPES: Types = {SMALL: (1, 1.0, 3.0), LARGE: (2, 1.5, 4.5)}
 
 _CAPACITY = "karpenter.sh/capacity-type"
 _CRD = "CustomResourceDefinition"
+
+
+def price_file(types: Types) -> str:
+    return "zone,instance_type,price,on_demand\n" + "".join(
+        f"{ZONE},{name},{spot},{on_demand}\n" for name, (_, spot, on_demand) in types.items())
+
+
+PRICES = price_file(TYPES)
 
 
 def _one_of(key: str, *values: str) -> Object:
     return {"key": key, "operator": "In", "values": list(values)}
 
 
-def _instance_types() -> list[Object]:
+def _instance_types(types: Types) -> list[Object]:
     return [{
         "name": name, "architecture": "amd64", "operatingSystems": ["linux"],
         "resources": {"cpu": "32", "memory": "128Gi", "nvidia.com/gpu": str(gpus)},
         "offerings": [{"Price": price, "Available": True, "Requirements": [
             _one_of(_CAPACITY, capacity), _one_of("topology.kubernetes.io/zone", ZONE)]}
                       for capacity, price in (("spot", spot), ("on-demand", on_demand))],
-    } for name, (gpus, spot, on_demand) in TYPES.items()]
+    } for name, (gpus, spot, on_demand) in types.items()]
 
 
 class Karpenter:
-    def __init__(self, cluster: Cluster):
-        self.cluster = cluster
+    def __init__(self, cluster: Cluster, log_path: Path):
+        self.cluster, self.log_path = cluster, log_path
 
     def add_pool(self, name: str = "gpus", *, types: tuple[str, ...] = (SMALL,),
                  capacity: str = "spot", consolidate_after: str = "Never", gpus: int = 64,
@@ -81,7 +89,7 @@ class Karpenter:
     def terminate(self, node: str) -> None:
         """Begins its drain, as Karpenter does when a node expires or is interrupted."""
         for claim in self.cluster.list("NodeClaim"):
-            if claim["status"].get("nodeName") == node:
+            if claim.get("status", {}).get("nodeName") == node:
                 self.cluster.delete("NodeClaim", claim["metadata"]["name"])
 
     def announce_interruption(self, node: str) -> None:
@@ -97,8 +105,10 @@ def _boot_nodes(cluster: Cluster, stopped: threading.Event) -> None:
     """Does what a new machine's kubelet would: reports Ready, and the true capacity."""
     while not stopped.wait(0.3):
         with contextlib.suppress(OSError, http.client.HTTPException, lab.ApiError):
-            for node in cluster.list("Node", "karpenter.sh/nodepool"):
-                if not node["status"].get("conditions"):
+            for event in cluster.watch("Node", labelSelector="karpenter.sh/nodepool",
+                                       timeoutSeconds=10):
+                node = event["object"]
+                if event["type"] == "ADDED" and not node["status"].get("conditions"):
                     cluster.patch_status("Node", node["metadata"]["name"], {
                         "capacity": node["status"]["allocatable"],
                         "conditions": lab.node("any")["status"]["conditions"]})
@@ -126,7 +136,7 @@ def _release_claims(cluster: Cluster) -> None:
 
 
 @contextlib.contextmanager
-def running(cluster: Cluster) -> Iterator[Karpenter]:
+def running(cluster: Cluster, types: Types = TYPES) -> Iterator[Karpenter]:
     # It listens on every interface, and has no flag against it.
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         raise lab.Unavailable("Karpenter runs only where the network is loopback alone")
@@ -137,15 +147,15 @@ def running(cluster: Cluster) -> Iterator[Karpenter]:
             "apiVersion": "karpenter.kwok.sh/v1alpha1", "kind": "KWOKNodeClass",
             "metadata": {"name": "default"}, "spec": {}})
         run = Run(cluster, real_controller("karpenter"), cleanup)
-        types = run.folder / "instance-types.json"
-        types.write_text(json.dumps(_instance_types()))
+        catalogue = run.folder / "instance-types.json"
+        catalogue.write_text(json.dumps(_instance_types(types)))
         port = lab.free_port()
         process = run.start(
-            "--disable-leader-election", f"--instance-types-file-path={types}",
+            "--disable-leader-election", f"--instance-types-file-path={catalogue}",
             f"--metrics-port={lab.free_port()}", f"--health-probe-port={port}",
             "--feature-gates=SpotToSpotConsolidation=true", "--batch-idle-duration=300ms")
         process.wait_until(lambda: socket.create_connection(("127.0.0.1", port)).close() or True)
         stopped = threading.Event()
         cleanup.callback(stopped.set)
         threading.Thread(target=_boot_nodes, args=(cluster, stopped), daemon=True).start()
-        yield Karpenter(cluster)
+        yield Karpenter(cluster, process.log_path)
