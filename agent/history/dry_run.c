@@ -54,6 +54,7 @@ static void list_holdings(const struct job *job, const struct evaluation *evalua
         int rank = replica_holds_node(replica) ? dry_run_rank(job, replica, counted) : -1;
         if (rank < 0)
             continue;
+        const struct worker *worker = &replica->worker;
         struct cost cost = prices_of_replica(job->agent, replica).cost;
         gpus += replica->shape->gpus.held;
         VEC_PUSH(&holdings->places,
@@ -61,7 +62,9 @@ static void list_holdings(const struct job *job, const struct evaluation *evalua
                                 .rank = rank,
                                 .node = (int)(hash_stable_text(0, replica->node->name) >> 35),
                                 .cost = cost.hourly,
-                                .unpriced = cost.unknown});
+                                .unpriced = cost.unknown,
+                                .is_hit = worker->doomed ||
+                                          (worker->displaced && worker->state == WORKER_LEAVING)});
     }
     holdings->worker_gpus = holdings->places.count ? gpus / (double)holdings->places.count
                                                    : job->workers.groups.items[0].shape->gpus.held;
@@ -147,6 +150,7 @@ static void decided(void *context, struct job *job, const struct evaluation *eva
     modelled->once = turn.once;
     modelled->growth_cost = turn.growth_cost;
     modelled->resized = turn.resized;
+    modelled->migrated = turn.migrated;
     modelled->unpriced = turn.unpriced;
     VEC_CLEAR(&modelled->holdings.places);
     job_wake_at(job, turn.next_look);

@@ -261,9 +261,10 @@ static void read_work(struct account *account, const struct evaluation *evaluati
 static void count_modelled_restart(struct account *account)
 {
     const struct modelled_job *modelled = dry_run_model(account->job);
-    if (!modelled || !modelled->resized)
+    if (!modelled)
         return;
-    account->slice.sums[TALLY_DRY_RESTARTS]++;
+    account->slice.sums[TALLY_DRY_RESTARTS] += modelled->resized;
+    account->slice.sums[TALLY_DRY_MIGRATIONS] += modelled->migrated;
     account->slice.sums[TALLY_DRY_SAME_WORK_SAVING] += modelled->once.same_work_saving;
     account->slice.sums[TALLY_DRY_WORK_CHANGE] += modelled->once.work;
 }

@@ -166,6 +166,7 @@ bool ledger_rates_take(struct ledger_rates *rates, struct job *job,
         of[TALLY_FIXED_SPEND] = fixed * spot;
         of[TALLY_SAVING] = of[TALLY_FIXED_SPEND] - of[TALLY_SPEND];
         of[TALLY_FREED_SAVING] = freed.workers * spot;
+        of[TALLY_UNFREED_SAVING] = int_max(fixed - holding.placed - freed.workers, 0) * spot;
         of[TALLY_ON_DEMAND_PREMIUM] =
             of[TALLY_ON_DEMAND_SPEND] - (holding.placed - holding.on_spot) * spot;
         double on_demand = fixed ? on_demand_price(job, &holding) : 0;

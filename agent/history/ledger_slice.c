@@ -7,8 +7,8 @@
 
 #define LARGEST_NUMBER 1e30
 
-static const char *const amount_keys[TALLY_STORED - TALLY_RATES] = {"work", "lost", "resizes",
-                                                                    "dry_resizes", "dry_restarts"};
+static const char *const amount_keys[TALLY_STORED - TALLY_RATES] = {
+    "work", "lost", "resizes", "dry_resizes", "dry_restarts", "dry_migrations"};
 
 #define SLICE(member, type) FIELD(struct slice, member, type)
 

@@ -30,6 +30,7 @@ enum tally {
     TALLY_FIXED_ON_DEMAND_HOURS,
     TALLY_ON_DEMAND_PREMIUM,
     TALLY_WORK_CHANGE,
+    TALLY_UNFREED_SAVING, /* of released workers whose nodes have not gone */
     /* Of the job that a dry run models. */
     TALLY_DRY_HOURS,
     TALLY_DRY_WORKER_HOURS,
@@ -55,6 +56,7 @@ enum tally {
     TALLY_RESIZES,
     TALLY_DRY_RESIZES,
     TALLY_DRY_RESTARTS,
+    TALLY_DRY_MIGRATIONS,
     TALLY_STORED,
 
     /* Worked out when the ledger is read. */

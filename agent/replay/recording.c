@@ -39,7 +39,7 @@ struct tally {
 struct forecast {
     double hours, unpriced_hours;
     struct model_effect effect;
-    int restarts;
+    int restarts, migrations;
 };
 
 struct track {
@@ -187,6 +187,7 @@ static void follow_model(struct recording *recording, struct track *track, msec 
     track->evaluations += track->is_own;
     if (track->dry_run) {
         track->forecast.restarts += turn.resized;
+        track->forecast.migrations += turn.migrated;
         add_effect(&track->forecast.effect, &turn.once, 1);
     }
 }
@@ -287,7 +288,7 @@ static void estimate_holdings(struct track *track)
         for (int rank = 0; rank < track->seen.groups[group].size; rank++) {
             int node = (int)holdings->places.count;
             VEC_PUSH(&holdings->places,
-                     (struct place){group, rank, node, cost, track->worker_price <= 0});
+                     (struct place){group, rank, node, cost, track->worker_price <= 0, false});
         }
     }
 }
@@ -395,6 +396,7 @@ static void add_forecast(struct forecast *sum, const struct forecast *forecast)
     sum->hours += forecast->hours;
     sum->unpriced_hours += forecast->unpriced_hours;
     sum->restarts += forecast->restarts;
+    sum->migrations += forecast->migrations;
     add_effect(&sum->effect, &forecast->effect, 1);
 }
 
@@ -409,6 +411,7 @@ static void put_forecast(json_t *row, const struct forecast *forecast)
     json_set_real(row, "modelled_dry_run_same_work_saving",
                   known * round(effect->same_work_saving * 1e6) / 1e6);
     json_set_int(row, "modelled_dry_run_restarts", forecast->restarts);
+    json_set_int(row, "modelled_dry_run_migrations", forecast->migrations);
 }
 
 static json_t *report_of(const struct recording *recording)

@@ -38,6 +38,7 @@ const struct figure figures[FIGURE_COUNT] = {
     [FIGURE_DRY_SAVING] = {"modelled_dry_run_saving", "Saving", 2, true},
     [FIGURE_DRY_NODE_SAVING] = {"modelled_dry_run_node_saving", "On emptied nodes", 2, true},
     [FIGURE_DRY_RESTARTS] = {"modelled_dry_run_restarts", "Restarts", 0, true},
+    [FIGURE_DRY_MIGRATIONS] = {"modelled_dry_run_migrations", "Migrations", 0, true},
     [FIGURE_DRY_WORK_CHANGE] = {"modelled_dry_run_work_change", "Work +/- GPU-h", 1, true},
     [FIGURE_DRY_SAME_WORK_SAVING] = {"modelled_dry_run_same_work_saving", "Saving on same work", 2,
                                      true},
@@ -86,8 +87,8 @@ static const struct figure_set against_fixed = {
     is_enforced};
 static const struct figure_set forecast = {
     "Had the dry run been enforced",
-    IDS(FIGURE_DRY_SAVING, FIGURE_DRY_NODE_SAVING, FIGURE_DRY_RESTARTS, FIGURE_DRY_WORK_CHANGE,
-        FIGURE_DRY_SAME_WORK_SAVING, FIGURE_DRY_UNPRICED_HOURS),
+    IDS(FIGURE_DRY_SAVING, FIGURE_DRY_NODE_SAVING, FIGURE_DRY_RESTARTS, FIGURE_DRY_MIGRATIONS,
+        FIGURE_DRY_WORK_CHANGE, FIGURE_DRY_SAME_WORK_SAVING, FIGURE_DRY_UNPRICED_HOURS),
     is_dry};
 /* Jobs and days of two runs do not line up, so a replay compares only its totals. */
 static const struct figure_set replayed = {"Held, paid and done",
@@ -212,6 +213,7 @@ double figure_value(const struct report_row *row, enum figure_id id)
         [FIGURE_DRY_SAVING] = dry_money(row, TALLY_DRY_SAVING),
         [FIGURE_DRY_NODE_SAVING] = dry_money(row, TALLY_DRY_NODE_SAVING),
         [FIGURE_DRY_RESTARTS] = dry_count(row, TALLY_DRY_RESTARTS),
+        [FIGURE_DRY_MIGRATIONS] = dry_count(row, TALLY_DRY_MIGRATIONS),
         [FIGURE_DRY_WORK_CHANGE] = dry_count(row, TALLY_DRY_WORK_CHANGE),
         [FIGURE_DRY_SAME_WORK_SAVING] = dry_money(row, TALLY_DRY_SAME_WORK_SAVING),
         [FIGURE_DRY_UNPRICED_HOURS] = dry_count(row, TALLY_DRY_UNPRICED_HOURS),

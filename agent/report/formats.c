@@ -201,8 +201,8 @@ json_t *report_row_to_json(const struct report_row *row, struct report_split by)
     json_set_bool(object, "dry_run", row->dry_run);
     for (enum figure_id id = 0; id < FIGURE_COUNT; id++) {
         double value = figure_value(row, id);
-        bool is_count =
-            id == FIGURE_RESIZES || id == FIGURE_DRY_RESIZES || id == FIGURE_DRY_RESTARTS;
+        bool is_count = id == FIGURE_RESIZES || id == FIGURE_DRY_RESIZES ||
+                        id == FIGURE_DRY_RESTARTS || id == FIGURE_DRY_MIGRATIONS;
         if (isfinite(value) && is_count && value < 1e15)
             json_set_int(object, figures[id].name, llround(value));
         else

@@ -54,104 +54,193 @@ static void qualify(struct alternative *alternative, const struct report_row *to
         text_copy(alternative->caveat, sizeof alternative->caveat, buf_text(&text));
 }
 
-static void add_baseline(struct summary *summary, const struct report_row *total, const char *title,
-                         double cost)
+/*
+ * What was paid, and what would have been at fixed size. Where the bill of the nodes is known, each
+ * counts whole nodes, so that a GPU which was released and is still paid for is no saving.
+ */
+struct costs {
+    bool are_whole;
+    double paid;
+    double compared; /* the part of that in the hours that the baselines cover */
+    double on_spot, on_demand;
+    double unfreed; /* released workers that were paid for all the same */
+};
+
+static struct costs costs_of(const struct report_row *total)
 {
     const double *sums = total->sums;
+    struct costs costs = {.paid = figure_value(total, FIGURE_SPEND),
+                          .compared = sums[TALLY_FIXED_SPEND] - sums[TALLY_SAVING],
+                          .on_spot = figure_value(total, FIGURE_FIXED_SPEND),
+                          .on_demand = figure_value(total, FIGURE_ON_DEMAND_BASELINE)};
+    if (isnan(figure_value(total, FIGURE_SAVING)))
+        costs.on_spot = costs.on_demand = NAN;
+    double unheld = sums[TALLY_UNUSED_SPEND] + sums[TALLY_BOOTING_SPEND] + sums[TALLY_EMPTY_SPEND] +
+                    sums[TALLY_PLACEHOLDER_SPEND];
+    double billed = figure_value(total, FIGURE_NODE_SPEND) - sums[TALLY_OTHERS_SPEND];
+    /* Workers outside Kubernetes, and days before an upgrade, are on no bill. */
+    costs.are_whole = fabs(billed - unheld - costs.paid) <= 0.05 * costs.paid;
+    if (!costs.are_whole)
+        return costs;
+    unheld = fmax(billed - costs.paid, 0);
+    costs.paid += unheld;
+    costs.compared += unheld;
+    costs.unfreed = sums[TALLY_UNFREED_SAVING];
+    if (costs.on_spot > 0) {
+        double whole = 1 + (unheld - costs.unfreed) / costs.on_spot;
+        costs.on_spot *= whole;
+        costs.on_demand *= whole;
+    }
+    return costs;
+}
+
+static void add_baseline(struct summary *summary, const struct report_row *total, const char *title,
+                         double cost, double paid)
+{
     struct alternative *baseline = add_alternative(summary, title, cost);
-    /* Only the hours that both cover are compared. */
-    double paid = sums[TALLY_FIXED_SPEND] - sums[TALLY_SAVING];
     if (cost > 0)
         text_format(baseline->difference, sizeof baseline->difference, "the jobs paid %s this",
                     summary_compare(paid, cost).text);
-    qualify(baseline, total, -sums[TALLY_WORK_CHANGE], sums[TALLY_UNCOMPARED_HOURS]);
+    qualify(baseline, total, -total->sums[TALLY_WORK_CHANGE], total->sums[TALLY_UNCOMPARED_HOURS]);
 }
 
-static void tell_comparison(const struct report_row *total, const struct alternative *on_demand,
-                            const struct alternative *on_spot, struct buf *out)
+static void tell_comparison(const struct report_row *total, const struct costs *costs,
+                            const char *caveat, struct buf *out)
 {
-    double paid = total->sums[TALLY_FIXED_SPEND] - total->sums[TALLY_SAVING];
-    if (!(on_spot->cost > 0)) {
+    if (!(costs->on_spot > 0)) {
         buf_add_text(out, " The saving is not known.");
         return;
     }
     buf_add_text(out, " That is ");
-    if (on_demand->cost > 0)
-        buf_printf(out, "%s on demand, and ", summary_compare(paid, on_demand->cost).text);
-    buf_printf(out, "%s at fixed size on spot%s%s.", summary_compare(paid, on_spot->cost).text,
-               *on_spot->caveat ? ", which " : "", on_spot->caveat);
+    if (costs->on_demand > 0)
+        buf_printf(out, "%s on demand, and ",
+                   summary_compare(costs->compared, costs->on_demand).text);
+    buf_printf(out, "%s at fixed size on spot%s%s.",
+               summary_compare(costs->compared, costs->on_spot).text, *caveat ? ", which " : "",
+               caveat);
+    double freed = total->sums[TALLY_FREED_SAVING];
+    if (!costs->are_whole && total->sums[TALLY_SAVING] - freed >= CENT)
+        buf_printf(out, " Of that saving, %s was on nodes that then went.",
+                   summary_money(freed).text);
 }
 
-static void tell_forecast(struct summary *summary, const struct report_row *total, struct buf *out)
+static void explain_forecast(struct summary *summary, const struct report_row *total)
 {
     const double *sums = total->sums;
-    double saving = figure_value(total, FIGURE_DRY_SAVING), spend = sums[TALLY_SPEND];
-    struct alternative *enforced = add_alternative(summary, "Had it been enforced", spend - saving);
+    double workers = sums[TALLY_DRY_SAVING], nodes = sums[TALLY_DRY_NODE_SAVING];
+    long long migrations = llround(sums[TALLY_DRY_MIGRATIONS]);
+    if (workers >= CENT && workers - nodes >= CENT)
+        summary_add_cause(summary,
+                          "Enforcing would have released workers that cost %s. The bill would have "
+                          "%s by %s, as only nodes that are emptied and removed leave it.",
+                          summary_money(workers).text, nodes < 0 ? "risen" : "fallen",
+                          summary_money(fabs(nodes)).text);
+    if (migrations)
+        summary_add_cause(summary,
+                          "Jobs would have been moved off lost nodes %lld time%s. That restarts "
+                          "them, as the losses did.",
+                          migrations, text_plural(migrations));
+}
+
+static void tell_forecast(struct summary *summary, const struct report_row *total,
+                          const struct costs *costs, struct buf *out)
+{
+    const double *sums = total->sums;
+    double saving =
+        figure_value(total, costs->are_whole ? FIGURE_DRY_NODE_SAVING : FIGURE_DRY_SAVING);
+    struct alternative *enforced =
+        add_alternative(summary, "Had it been enforced", costs->paid - saving);
     qualify(enforced, total, sums[TALLY_DRY_WORK_CHANGE], sums[TALLY_DRY_UNPRICED_HOURS]);
     if (isnan(saving)) {
         buf_add_text(out, " What enforcing would have saved is not known.");
         return;
     }
-    if (spend > 0)
+    explain_forecast(summary, total);
+    if (costs->paid > 0)
         text_format(enforced->difference, sizeof enforced->difference, "%s was paid",
-                    summary_compare(spend - saving, spend).text);
+                    summary_compare(costs->paid - saving, costs->paid).text);
     long long restarts = llround(sums[TALLY_DRY_RESTARTS]);
     if (!restarts && fabs(saving) < CENT) {
         buf_add_text(out, " Enforced, the policies would have resized nothing.");
         return;
     }
-    double nodes = sums[TALLY_DRY_NODE_SAVING], same_work = sums[TALLY_DRY_SAME_WORK_SAVING];
-    buf_printf(out, " Enforced, the policies would have %s %s%s, for %lld restart%s",
-               saving >= 0 ? "saved" : "cost", summary_money(fabs(saving)).text,
-               saving >= 0 ? "" : " more", restarts, text_plural(restarts));
-    if (saving >= 0 && nodes >= 0)
-        buf_printf(out, "; %s would have left the bill with emptied nodes",
-                   summary_money(nodes).text);
-    buf_add_text(out, ".");
+    buf_printf(out, " Enforced, the policies would have %s %s%s", saving >= 0 ? "saved" : "cost",
+               summary_money(fabs(saving)).text, saving >= 0 ? "" : " more");
+    if (costs->paid > 0)
+        buf_printf(out, " (%s%%)", figure_format(100 * fabs(saving) / costs->paid, 0).text);
+    buf_printf(out, ", for %lld restart%s.", restarts, text_plural(restarts));
+    if (!costs->are_whole && saving - sums[TALLY_DRY_NODE_SAVING] >= CENT)
+        buf_printf(out, " Of that, %s would have left the bill with emptied nodes.",
+                   summary_money(fmax(sums[TALLY_DRY_NODE_SAVING], 0)).text);
+    double same_work = saving + sums[TALLY_DRY_SAME_WORK_SAVING] - sums[TALLY_DRY_SAVING];
     if (fabs(same_work - saving) >= CENT)
         buf_printf(out, " The jobs would have done %s work: on the same work, that is a %s of %s.",
                    sums[TALLY_DRY_WORK_CHANGE] > 0 ? "more" : "less",
                    same_work >= 0 ? "saving" : "loss", summary_money(fabs(same_work)).text);
 }
 
-static void explain_difference(struct summary *summary, const struct report_row *total)
+static void explain_resizes(struct summary *summary, const struct report_row *total,
+                            const struct costs *costs)
 {
     const double *sums = total->sums;
-    double by_spot = figure_value(total, FIGURE_ON_DEMAND_BASELINE) - sums[TALLY_FIXED_SPEND];
-    double premium = sums[TALLY_ON_DEMAND_PREMIUM], by_size = sums[TALLY_SAVING] + premium;
+    double by_size = sums[TALLY_SAVING] + sums[TALLY_ON_DEMAND_PREMIUM];
+    if (by_size <= -CENT)
+        summary_add_cause(summary,
+                          "Growth beyond the owners' sizes cost %s more than shrinks saved.",
+                          summary_money(-by_size).text);
+    if (by_size < CENT)
+        return;
+    AUTO_BUF text = BUF(KIB);
+    if (!costs->are_whole)
+        buf_printf(&text, "Resizing saved %s, of which %s was on nodes that then went.",
+                   summary_money(by_size).text, summary_money(sums[TALLY_FREED_SAVING]).text);
+    else if (costs->unfreed >= CENT)
+        buf_printf(&text,
+                   "Resizing released workers that cost %s. Of that, %s left the bill; the rest "
+                   "was on nodes that were still there.",
+                   summary_money(by_size).text,
+                   summary_money(fmax(by_size - costs->unfreed, 0)).text);
+    else
+        buf_printf(&text, "Resizing took %s off the bill.", summary_money(by_size).text);
+    summary_add_cause(summary, "%s Resizes: %.0f, which lost %s minutes.", buf_text(&text),
+                      sums[TALLY_RESIZES], figure_text(total, FIGURE_MINUTES_LOST).text);
+}
+
+static void explain_difference(struct summary *summary, const struct report_row *total,
+                               const struct costs *costs)
+{
+    const double *sums = total->sums;
+    double by_spot = costs->on_demand - costs->on_spot, premium = sums[TALLY_ON_DEMAND_PREMIUM];
+    if (costs->on_spot > 0)
+        explain_resizes(summary, total, costs);
     if (by_spot >= CENT)
         summary_add_cause(summary, "Spot prices save %s against on demand, before any resize.",
                           summary_money(by_spot).text);
     if (premium >= CENT)
-        summary_add_cause(summary, "Workers that ran on demand cost %s more than on spot.",
+        summary_add_cause(summary,
+                          "Workers that ran on demand cost %s more than on spot. Fixed size on "
+                          "spot assumes that spot never ran out.",
                           summary_money(premium).text);
-    if (by_size >= CENT)
-        summary_add_cause(summary,
-                          "Resizing saved %s, of which %s was on nodes that then went. Resizes: "
-                          "%.0f, which lost %s minutes.",
-                          summary_money(by_size).text, summary_money(sums[TALLY_FREED_SAVING]).text,
-                          sums[TALLY_RESIZES], figure_text(total, FIGURE_MINUTES_LOST).text);
-    else if (by_size <= -CENT)
-        summary_add_cause(summary,
-                          "Growth beyond the owners' sizes cost %s more than shrinks saved.",
-                          summary_money(-by_size).text);
     double useful = figure_value(total, FIGURE_USEFUL_WORK);
     if (sums[TALLY_USAGE_HOURS] >= 0.9 * sums[TALLY_HOURS] && !isnan(useful))
         summary_add_cause(summary, "Of %s GPU-hours held, %s were seen to do useful work.",
                           figure_text(total, FIGURE_GPU_HOURS).text, figure_format(useful, 1).text);
 }
 
-static void explain_bill(struct summary *summary, const struct report_row *total)
+static void explain_bill(struct summary *summary, const struct report_row *total,
+                         const struct costs *costs)
 {
     static const struct {
         enum tally tally;
         const char *name;
     } parts[] = {
-        {TALLY_UNUSED_SPEND, "their unused parts"}, {TALLY_BOOTING_SPEND, "booting"},
-        {TALLY_EMPTY_SPEND, "empty nodes"},         {TALLY_PLACEHOLDER_SPEND, "placeholders"},
-        {TALLY_OTHERS_SPEND, "other workloads"},
+        {TALLY_UNUSED_SPEND, "unused parts of nodes"},
+        {TALLY_BOOTING_SPEND, "booting"},
+        {TALLY_EMPTY_SPEND, "empty nodes"},
+        {TALLY_PLACEHOLDER_SPEND, "placeholders"},
     };
-    double bill = figure_value(total, FIGURE_NODE_SPEND), workers = bill;
+    double others = total->sums[TALLY_OTHERS_SPEND];
+    double bill = figure_value(total, FIGURE_NODE_SPEND) - others, workers = bill;
     if (!(bill >= CENT))
         return;
     AUTO_BUF text = BUF(KIB);
@@ -161,11 +250,17 @@ static void explain_bill(struct summary *summary, const struct report_row *total
             buf_printf(&text, ", %s for %s", summary_money(total->sums[parts[i].tally]).text,
                        parts[i].name);
     }
-    if (text.size)
-        summary_add_cause(summary, "Whole, the jobs' nodes cost %s: %s for the workers%s.",
-                          summary_money(bill).text, summary_money(workers).text, buf_text(&text));
-    else
+    if (!text.size)
         summary_add_cause(summary, "No part of the jobs' nodes stood unused.");
+    else if (costs->are_whole)
+        summary_add_cause(summary, "The bill has %s for the workers, as in the tables%s.",
+                          summary_money(total->sums[TALLY_SPEND]).text, buf_text(&text));
+    else
+        summary_add_cause(summary, "Whole, the nodes that were seen cost %s: %s for the workers%s.",
+                          summary_money(bill).text, summary_money(workers).text, buf_text(&text));
+    if (others >= CENT)
+        summary_add_cause(summary, "Other workloads used a further %s of the same nodes.",
+                          summary_money(others).text);
 }
 
 struct summary summary_of(const struct report *report, const struct report_row *total)
@@ -174,27 +269,28 @@ struct summary summary_of(const struct report *report, const struct report_row *
         return summary_of_replay(report->results);
     struct summary summary = {0};
     AUTO_BUF headline = BUF(8 * KIB);
-    double spend = figure_value(total, FIGURE_SPEND);
+    const struct costs costs = costs_of(total);
     char currency[16];
     text_copy(currency, sizeof currency, total->currency);
-    if (isnan(spend))
+    if (isnan(costs.paid))
         buf_add_text(&headline, "What the jobs cost is not known.");
     else
-        buf_printf(&headline, "%s jobs' workers cost %s%s%s%s.",
+        buf_printf(&headline, "%s jobs' %s cost %s%s%s%s.",
                    total->dry_run ? "In a dry run, the" : "The",
+                   costs.are_whole ? "nodes" : "workers",
                    total->sums[TALLY_UNPRICED_HOURS] >= NOTABLE_HOURS ? "at least " : "",
-                   summary_money(spend).text, *currency ? " " : "", currency);
-    add_alternative(&summary, "Paid", spend)->is_paid = true;
+                   summary_money(costs.paid).text, *currency ? " " : "", currency);
+    add_alternative(&summary, "Paid", costs.paid)->is_paid = true;
     if (total->dry_run)
-        tell_forecast(&summary, total, &headline);
-    add_baseline(&summary, total, "Fixed size on demand",
-                 figure_value(total, FIGURE_ON_DEMAND_BASELINE));
-    add_baseline(&summary, total, "Fixed size on spot", figure_value(total, FIGURE_FIXED_SPEND));
-    const struct alternative *end = summary.alternatives.items + summary.alternatives.count;
-    if (!total->dry_run && !isnan(spend))
-        tell_comparison(total, end - 2, end - 1, &headline);
-    explain_difference(&summary, total);
-    explain_bill(&summary, total);
+        tell_forecast(&summary, total, &costs, &headline);
+    add_baseline(&summary, total, "Fixed size on demand", costs.on_demand, costs.compared);
+    add_baseline(&summary, total, "Fixed size on spot", costs.on_spot, costs.compared);
+    if (!total->dry_run && !isnan(costs.paid))
+        tell_comparison(total, &costs,
+                        summary.alternatives.items[summary.alternatives.count - 1].caveat,
+                        &headline);
+    explain_difference(&summary, total, &costs);
+    explain_bill(&summary, total, &costs);
     summary.headline = buf_take(&headline);
     return summary;
 }

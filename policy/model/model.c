@@ -186,10 +186,27 @@ static void resize(struct model *model, const struct policy *policy, const struc
     turn->once.same_work_saving = turn->unpriced ? 0 : -lost * model->usual_price;
 }
 
+/* Losses that overlap share one migration. */
+static void migrate(struct model *model, const struct policy *policy, const struct real_job *real,
+                    msec now, struct model_turn *turn)
+{
+    const struct situation *situation = real->situation;
+    bool is_hit = false;
+    VEC_FOREACH (place, &real->holdings->places)
+        is_hit |= place->is_hit && place->rank < model->sizes[place->group];
+    turn->migrated =
+        is_hit && !model->is_hit && policy->on_preemption == ON_PREEMPTION_MIGRATE &&
+        !situation->paused &&
+        (!situation->barred || situation->barred == REASON_IN_FLIGHT || situation->restart.fixed);
+    model->is_hit = is_hit;
+    if (turn->migrated)
+        model->state.last_change = now;
+}
+
 void model_follow(struct model *model, const struct policy *policy, const struct real_job *real,
                   msec now, struct model_turn *turn)
 {
-    turn->resized = false;
+    turn->resized = turn->migrated = false;
     turn->next_look = 0;
     turn->once = (struct model_effect){0};
     if (policy)
@@ -200,6 +217,7 @@ void model_follow(struct model *model, const struct policy *policy, const struct
     weigh(model, real, turn);
     if (!policy)
         return;
+    migrate(model, policy, real, now, turn);
     model_situation(model, policy, real, &turn->situation);
     model->state.floor.unsure = false;
     job_state_follow(&model->state, policy, &turn->situation, now);
@@ -220,6 +238,7 @@ static const struct field size_fields[] = {
     {"sizes", FIELD_LIST(struct model, sizes, group_count, INT), .most = MOST_WORKERS},
     {"real", FIELD_ARRAY(struct model, real_sizes, INT), .most = MOST_WORKERS},
     {"cause", MODEL(cause, TEXT)},
+    {"hit", MODEL(is_hit, FLAG)},
     {0},
 };
 
@@ -257,6 +276,7 @@ static const struct field place_fields[] = {
     {"n", FIELD(struct place, node, INT)},
     {"c", FIELD(struct place, cost, REAL)},
     {"unpriced", FIELD(struct place, unpriced, FLAG)},
+    {"hit", FIELD(struct place, is_hit, FLAG)},
     {0},
 };
 

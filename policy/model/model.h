@@ -7,6 +7,9 @@
  * its cost and rate follow its size, and its usage is unknown while it would be warming up. Each of
  * its GPUs is as busy as the real ones. When the owner sets a size, it takes that size.
  *
+ * When the real job loses a worker that the modelled one has too, both restart, and get a new node
+ * alike. A policy that migrates makes that restart a planned one, which is counted apart.
+ *
  * A busy job that is smaller does less work, and would have to run longer. The effect therefore
  * has the saving over the same hours, and the saving once that work is made up.
  */
@@ -22,6 +25,7 @@ struct place {
     int node;    /* the same for workers that share one */
     double cost; /* per hour */
     bool unpriced;
+    bool is_hit; /* its node is doomed, or a drain is stopping it */
 };
 
 /* What the model needs to know of the real job, beside its situation and facts. */
@@ -46,6 +50,7 @@ struct model {
     /* What a worker has cost per hour lately: the price of work that is made up. */
     double usual_price, last_price;
     msec priced_for, priced_at;
+    bool is_hit; /* it has migrated for the loss that is going on */
 };
 
 /* Against the real job. */
@@ -61,6 +66,7 @@ struct model_turn {
     struct decision decision;
     struct job_state state;
     bool resized;
+    bool migrated; /* at its size, so only the count of restarts tells */
     msec next_look;
 
     struct model_effect hourly, once; /* from now on, and of that resize's restart */

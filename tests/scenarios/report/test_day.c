@@ -7,7 +7,7 @@
 
 #define POLICY                                                                                     \
     "version = 2; policies = ({ name = 'p'; selector = 'team=ml'; elastic = 'assumed'; min = 2;"   \
-    "max = 8; on_preemption = 'alert'; rules = ("                                                  \
+    "max = 8; rules = ("                                                                           \
     "{ name = 'idle'; when = 'gpu.util < 20'; for = '10m'; scale = 'min'; },"                      \
     "{ name = 'restore'; when = 'job.size < job.initial and gpu.util > 50'; scale = 'initial'; }"  \
     "); });"
@@ -33,6 +33,7 @@ struct day {
     double bill, useful_work;
     int on_demand_nodes;
     json_t *total;
+    double shrinks, migrations;
 };
 
 static msec *empty_for(struct day *day, const struct sim_node *node)
@@ -117,7 +118,16 @@ static void play(struct day *day, const char *mode)
         count(day);
         sim_run(rig->sim, step);
     }
-    AUTO_JSON *report = rig_report(rig, (struct report_query){.by.job = true});
+    AUTO_JSON *report =
+        rig_report(rig, (struct report_query){.by = {.policy = true, .rule = true}});
+    size_t index;
+    const json_t *row;
+    json_array_foreach (json_at(report, "rows"), index, row) {
+        const char *rule = json_text_at(row, "rule");
+        double resizes = json_real_at(row, "resizes", 0);
+        day->shrinks += text_equal(rule, "idle") ? resizes : 0;
+        day->migrations += text_equal(rule, "migrate") ? resizes : 0;
+    }
     day->total = json_incref(json_array_get(json_at(report, "totals"), 0));
     rig_clear(rig);
 }
@@ -147,8 +157,10 @@ TEST(report, a_dry_run_forecasts_the_bill_of_an_enforced_day)
     double saved = dry->bill - enforced->bill;
     CHECK(saved > 0.1 * dry->bill);
     CHECK_FIGURE(dry->total, "modelled_dry_run_node_saving", saved, 0.15 * saved);
-    CHECK_FIGURE(dry->total, "modelled_dry_run_restarts",
-                 json_real_at(enforced->total, "resizes", 0), 1);
+    /* The real jobs restart too when a lost worker comes back, so that is left out. */
+    CHECK_FIGURE(dry->total, "modelled_dry_run_restarts", 2 * enforced->shrinks, 1);
+    CHECK_FIGURE(dry->total, "modelled_dry_run_migrations", enforced->migrations,
+                 0.15 * enforced->migrations);
     CHECK(json_real_at(enforced->total, "node_empty_spend", 0) > 0);
     json_decref(dry->total);
     json_decref(enforced->total);

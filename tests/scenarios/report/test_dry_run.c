@@ -1,6 +1,7 @@
 /* What a dry run says that it would have saved, against figures worked out on paper. */
 #include "agent/replay/recording.h"
 #include "agent/report/formats.h"
+#include "agent/report/summary.h"
 #include "tests/scenarios/report/reading.h"
 #include "tests/unit/test.h"
 
@@ -124,23 +125,52 @@ TEST(dry_run, a_busy_job_has_to_make_up_its_work)
     CHECK_HAS(buf_text(&page), "not like for like: it would have done 12.");
 }
 
+/* Two nodes, each with three idle workers and one pod of another workload, for four hours. */
+static void share_nodes(struct rig *rig, const char *config)
+{
+    rig_open(rig, 0);
+    rig->sim->market.has_large_nodes = true;
+    struct sim_job *job = sim_add_job(rig->sim, "bert", "team=ml", 0);
+    struct sim_job *other = sim_add_job(rig->sim, "other", "team=other", 0);
+    for (int i = 1; i <= 2; i++) {
+        sim_launch_node(rig->sim, rig->zone, true, SIM_LARGE_GPUS, 0);
+        sim_resize(rig->sim, job, 3 * i);
+        sim_resize(rig->sim, other, i);
+        rig_play(rig, MINUTE);
+    }
+    job->util = 1;
+    CHECK(host_start(&rig->host, config));
+    rig_play(rig, 4 * HOUR);
+}
+
+static void check_headline(struct rig *rig, struct report_query query, const char *expected)
+{
+    AUTO_REPORT report = {0};
+    rig_load_report(rig, query, &report);
+    AUTO_SUMMARY summary = summary_of(&report, report.totals.rows);
+    CHECK_HAS(summary.headline, expected);
+}
+
+TEST(report, a_shrink_that_empties_no_node_is_not_called_a_saving)
+{
+    RIG rig;
+    share_nodes(&rig, "mode = 'enforce';" POLICY("8"));
+    host_stop(&rig.host);
+    check_headline(&rig, (struct report_query){.by.job = true},
+                   "That is 50% less than on demand, and the same "
+                   "as at fixed size on spot.");
+    /* One job has no bill of its own. */
+    check_headline(&rig, (struct report_query){.by.job = true, .job = "bert"},
+                   "at fixed size on spot. Of that saving, 0.00 was on nodes that then went.");
+}
+
 TEST(dry_run, a_node_that_others_keep_is_not_emptied)
 {
     RIG rig;
-    rig_open(&rig, 0);
-    rig.sim->market.has_large_nodes = true;
-    /* Each node gets three workers, and one pod of another workload. */
-    struct sim_job *job = sim_add_job(rig.sim, "bert", "team=ml", 0);
-    struct sim_job *other = sim_add_job(rig.sim, "other", "team=other", 0);
-    for (int i = 1; i <= 2; i++) {
-        sim_launch_node(rig.sim, rig.zone, true, SIM_LARGE_GPUS, 0);
-        sim_resize(rig.sim, job, 3 * i);
-        sim_resize(rig.sim, other, i);
-        rig_play(&rig, MINUTE);
-    }
-    job->util = 1;
-    REQUIRE(host_start(&rig.host, DRY_RUN));
-    rig_play(&rig, 4 * HOUR);
+    share_nodes(&rig, DRY_RUN);
+    host_stop(&rig.host);
+    check_headline(&rig, (struct report_query){.by.job = true},
+                   "nodes cost 12.00 USD. Enforced, the policies would have saved 0.00 (0%)");
     AUTO_JSON *total = total_of(&rig);
     CHECK_FIGURE(total, "modelled_dry_run_saving", 4 * 0.5 * 3.45, 0.1);
     CHECK_FIGURE(total, "modelled_dry_run_node_saving", 0, 0);
@@ -164,6 +194,7 @@ TEST(dry_run, a_reclaim_that_the_real_job_gets_over_is_no_saving)
     CHECK_INT(modelled_size(&rig), 4);
     CHECK_FIGURE(total, "modelled_dry_run_saving", 0, 0);
     CHECK_FIGURE(total, "modelled_dry_run_restarts", 0, 0);
+    CHECK_FIGURE(total, "modelled_dry_run_migrations", 1, 0);
 }
 
 TEST(dry_run, the_owner_s_size_replaces_the_modelled_one)
