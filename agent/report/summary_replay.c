@@ -47,13 +47,12 @@ static void tell_baseline(const json_t *results, const char *name,
     } else if (!*baseline->caveat) {
         buf_printf(out, " That is %s the same work %s.", summary_compare(cost, baseline->cost).text,
                    words);
+    } else if (!isnan(per_work) && !json_int_at(run, "missed_deadlines", 0)) {
+        buf_printf(out, " For each such hour, that is %s %s, which %s.",
+                   summary_compare(1 - per_work, 1).text, words, baseline->caveat);
     } else {
-        buf_printf(out, " %s cost %s, but it %s", baseline->title,
-                   baseline->cost < cost ? "less" : "more", baseline->caveat);
-        if (!isnan(per_work) && !json_int_at(run, "missed_deadlines", 0))
-            buf_printf(out, "; for each hour of that work the policy paid %s it",
-                       summary_compare(1 - per_work, 1).text);
-        buf_add_text(out, ".");
+        buf_printf(out, " %s cost %s it %s.", baseline->title,
+                   baseline->cost < cost ? "less, but" : "more, and", baseline->caveat);
     }
 }
 
