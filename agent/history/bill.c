@@ -327,6 +327,7 @@ void bill_place(struct bill *bill, struct bill_tenant *tenant, const struct job 
     if (fresh.digest == tenant->digest)
         return;
     tenant->is_modelled = modelled;
+    tenant->picks_victims = modelled && modelled->picks_victims;
     int counted[MOST_GROUPS] = {0};
     VEC_FOREACH (replica, &job->workers.replicas) {
         if (!replica_holds_node(replica))

@@ -34,6 +34,7 @@ struct bill_tenant {
     VEC(struct tenancy) tenancies;
     uint64_t digest;
     bool is_modelled;
+    bool picks_victims; /* in the change that is being made */
 };
 
 /* It adds to the nodes' tallies in `sums`, up to a minute late, while it is open. */

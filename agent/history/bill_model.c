@@ -12,6 +12,8 @@
 #include "agent/prices/prices.h"
 #include "providers/kube/cluster.h"
 
+#include <string.h>
+
 #define ROUNDING 1e-6
 
 /* A node that joined longer ago says nothing of what can be bought now. */
@@ -26,10 +28,15 @@ static void credit_tenants(const struct billed_node *node, double amount)
         tenancy->tenant->sums[TALLY_DRY_NODE_SAVING] += amount * tenancy->share / whole;
 }
 
+static double modelled_price(const struct billed_node *node)
+{
+    return node->would_cost > 0 && node->price > 0 ? node->would_cost : node->price;
+}
+
 void bill_model_accrue(const struct billed_node *node, msec since, msec now)
 {
     msec goes = node->would_go_at ? time_earliest(time_latest(node->would_go_at, since), now) : now;
-    double dearer = node->would_cost > 0 && node->price > 0 ? node->price - node->would_cost : 0;
+    double dearer = node->price - modelled_price(node);
     double saved = dearer * ledger_hours(goes - since) + node->price * ledger_hours(now - goes);
     if (saved != 0)
         credit_tenants(node, saved);
@@ -122,6 +129,41 @@ static void move_excess(struct bill *bill, struct billed_node *node)
     }
 }
 
+/* As policy/nodes/whole_nodes.h has it: nodes that stay anyway, then the fullest and cheapest. */
+static int by_keeping_order(const void *left, const void *right)
+{
+    const struct billed_node *a = *(void *const *)left, *b = *(void *const *)right;
+    bool a_stays = a->seated || a->is_shared, b_stays = b->seated || b->is_shared;
+    if (a_stays != b_stays)
+        return b_stays - a_stays;
+    if (a->leaving != b->leaving)
+        return b->leaving - a->leaving;
+    double a_price = modelled_price(a), b_price = modelled_price(b);
+    return a_price != b_price ? (a_price < b_price ? -1 : 1) : strcmp(a->name, b->name);
+}
+
+/* Gives the lowest ranks of one group, which are all unseated, the seats that are best kept. */
+static void keep_best_seats(struct tenancy *workers, const struct tenancy *end, int group)
+{
+    VEC(struct billed_node *) seats = {0};
+    for (struct tenancy *worker = workers; worker != end; worker++) {
+        if (worker->seat && worker->group == group) {
+            worker->seat->leaving++;
+            VEC_PUSH(&seats, worker->seat);
+        }
+    }
+    if (seats.count)
+        qsort(seats.items, seats.count, sizeof(void *), by_keeping_order);
+    size_t next = 0;
+    for (struct tenancy *worker = workers; worker != end; worker++) {
+        if (worker->seat && worker->group == group) {
+            worker->seat = seats.items[next++];
+            worker->seat->leaving = 0;
+        }
+    }
+    VEC_CLEAR(&seats);
+}
+
 void bill_model_move(struct bill *bill, struct bill_tenant *tenant, struct tenancy *old,
                      size_t old_count)
 {
@@ -129,6 +171,8 @@ void bill_model_move(struct bill *bill, struct bill_tenant *tenant, struct tenan
     for (struct tenancy *worker = old; worker != end; worker++)
         if (worker->seat)
             unseat(bill, worker);
+    for (int group = 0; tenant->picks_victims && group < MOST_GROUPS; group++)
+        keep_best_seats(old, end, group);
     VEC_FOREACH (worker, &tenant->tenancies) {
         while (worker->rank >= 0 && before != end && precedes(before, worker))
             before++;

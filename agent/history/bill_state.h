@@ -26,6 +26,7 @@ struct billed_node {
     /* For the modelled jobs. */
     struct tenancy *seated;
     bool was_seated;
+    int leaving;          /* seats of the job that is shrinking */
     msec would_go_at;     /* 0 unless they would have emptied it */
     struct pool would_be; /* zeroed unless it would have gone and been bought again */
     double would_cost;

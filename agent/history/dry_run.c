@@ -150,6 +150,7 @@ static void decided(void *context, struct job *job, const struct evaluation *eva
     modelled->once = turn.once;
     modelled->growth_cost = turn.growth_cost;
     modelled->resized = turn.resized;
+    modelled->picks_victims = turn.picks_victims;
     modelled->migrated = turn.migrated;
     modelled->unpriced = turn.unpriced;
     VEC_CLEAR(&modelled->holdings.places);

@@ -10,7 +10,7 @@ struct modelled_job {
     struct holdings holdings;
     struct model_effect hourly, once;
     double growth_cost;
-    bool resized, migrated, unpriced;
+    bool resized, picks_victims, migrated, unpriced;
 };
 
 /* NULL unless the job is modelled in the present evaluation. */

@@ -82,6 +82,7 @@ static const struct {
     {"<path class=\"running\" d=\"M-11-6H11V6H-11Z\"/>", "workers running"},
     {"<path class=\"fixed\" d=\"M-11 0H11\"/>", "fixed size"},
     {"<g class=\"mark\"><path d=\"M-6-5-1 4H-11ZM6 5 11-4H1Z\"/></g>", "resize"},
+    {"<g class=\"mark\"><path d=\"M-4-4H4V4H-4Z\"/></g>", "restart at the same size"},
     {"<g class=\"mark rehearsal\"><path d=\"M0 5 5-4H-5Z\"/></g>", "decided, not made"},
     {"<g class=\"mark event\"><path d=\"M0-5 4 0 0 5-4 0Z\"/></g>", "notice or resize by hand"},
     {"<path class=\"blind\" d=\"M-11-6H11V6H-11Z\"/>", "unobserved"},

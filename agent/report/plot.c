@@ -14,7 +14,6 @@ enum {
     TITLE_HEIGHT = 24,
     PANEL_HEIGHT = 76,
     PANEL_PITCH = TITLE_HEIGHT + PANEL_HEIGHT + 6,
-    PLOT_BOTTOM = MARK_ROW + 2 * PANEL_PITCH + TITLE_HEIGHT + PANEL_HEIGHT,
     MOST_TICKS = 8,
 };
 
@@ -22,6 +21,8 @@ struct plot {
     const struct timeline *timeline;
     struct buf *out;
     msec start, end;
+    bool has_usage; /* else its panel is left out */
+    int bottom;
 };
 
 void html_add_text(struct buf *out, const char *text)
@@ -145,7 +146,9 @@ static void add_panels(const struct plot *plot)
     add_path(plot, SERIES_MODELLED_SIZE, top, "would", false);
     buf_add_text(plot->out, "</svg>\n");
 
-    open_panel(plot, 2, "GPU use, %", isnan(highest(plot, SERIES_UTIL)) ? NAN : 100);
+    if (!plot->has_usage)
+        return;
+    open_panel(plot, 2, "GPU use, %", 100);
     add_path(plot, SERIES_UTIL, 100, "util", false);
     buf_add_text(plot->out, "</svg>\n");
 }
@@ -180,8 +183,9 @@ static void add_time_axis(const struct plot *plot)
         buf_printf(plot->out,
                    "<line class=\"tick\" x1=\"%.2f%%\" x2=\"%.2f%%\" y1=\"%d\" y2=\"%d\"/>"
                    "<text%s x=\"%.2f%%\" y=\"%d\" text-anchor=\"%s\">%s</text>\n",
-                   x, x, PLOT_BOTTOM, PLOT_BOTTOM + 5, time / step % 2 ? " class=\"minor\"" : "", x,
-                   PLOT_BOTTOM + 19, x > 96 ? "end" : "middle", tick_label(time, step, span).text);
+                   x, x, plot->bottom, plot->bottom + 5, time / step % 2 ? " class=\"minor\"" : "",
+                   x, plot->bottom + 19, x > 96 ? "end" : "middle",
+                   tick_label(time, step, span).text);
     }
 }
 
@@ -209,7 +213,7 @@ static void add_mark(const struct plot *plot, const struct mark *mark)
                change_of(mark).text);
     html_add_text(plot->out, mark->message);
     buf_printf(plot->out, "</title><path d=\"%s\"/><line y1=\"5\" y2=\"%d\"/></svg>\n", glyph,
-               PLOT_BOTTOM - y);
+               plot->bottom - y);
 }
 
 static void list_marks(const struct timeline *timeline, struct buf *out)
@@ -241,11 +245,13 @@ void report_plot(const struct timeline *timeline, struct buf *out)
     }
     if (plot.end <= plot.start)
         return;
+    plot.has_usage = !isnan(highest(&plot, SERIES_UTIL));
+    plot.bottom = MARK_ROW + (1 + plot.has_usage) * PANEL_PITCH + TITLE_HEIGHT + PANEL_HEIGHT;
     buf_printf(out,
                "<p class=\"soft\"><time>%s</time> to <time>%s</time></p>\n<div class=\"plot\"><svg "
                "width=\"100%%\" "
                "height=\"%d\" role=\"img\" aria-label=\"Price, size and GPU use over time\">\n",
-               report_time(plot.start).text, report_time(plot.end).text, PLOT_BOTTOM + 26);
+               report_time(plot.start).text, report_time(plot.end).text, plot.bottom + 26);
     VEC_FOREACH (mark, &timeline->marks)
         if (mark->time >= plot.start && mark->time <= plot.end)
             add_mark(&plot, mark);

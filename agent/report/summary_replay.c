@@ -21,12 +21,17 @@ static void add_baseline(struct summary *summary, const json_t *results, const c
     struct alternative baseline = {.cost = is_priced ? cost_of(run) : NAN};
     text_copy(baseline.title, sizeof baseline.title, title);
     text_copy(baseline.caveat, sizeof baseline.caveat,
-              !run         ? "could not be run"
+              !run         ? ""
               : caveat     ? caveat
               : is_optimum ? "knows the future"
                            : "");
     double per_work = json_real_at(run, "saving_per_useful_work", NAN);
-    if (baseline.cost > 0 && !caveat)
+    const char *obstacle =
+        json_string_value(json_object_get(json_at(results, "not_compared"), name));
+    if (isnan(baseline.cost))
+        text_format(baseline.difference, sizeof baseline.difference, "not known: %s%s",
+                    obstacle ? "it " : "", obstacle ? obstacle : "a price is missing");
+    else if (baseline.cost > 0 && !caveat)
         text_format(baseline.difference, sizeof baseline.difference, "the policy paid %s this",
                     summary_compare(cost_of(results), baseline.cost).text);
     else if (!isnan(per_work) && !json_int_at(run, "missed_deadlines", 0))
@@ -98,6 +103,11 @@ static void explain_cost(struct summary *summary, const json_t *results)
     if (json_text_at(on_spot, "caveat") && json_real_at(results, "on_demand_cost", 0) > 0)
         summary_add_cause(summary, "Fixed size on spot waits whenever spot has no room for it. The "
                                    "policy ran on demand for part of the time.");
+    double took = json_real_at(results, "mean_completion_seconds", NAN);
+    double other = json_real_at(on_spot, "mean_completion_seconds", NAN);
+    if (fabs(took - other) > 0.01 * other)
+        summary_add_cause(summary, "A job took %s hours on average, and %s at fixed size on spot.",
+                          figure_format(took / 3600, 1).text, figure_format(other / 3600, 1).text);
     if (!json_text_at(on_spot, "caveat") && json_real_at(on_spot, "gpu_hours", 0) > 0)
         summary_add_cause(summary, "It held %s GPU-hours, and fixed size on spot %s.",
                           figure_format(json_real_at(results, "gpu_hours", NAN), 1).text,
@@ -137,7 +147,7 @@ struct summary summary_of_replay(const json_t *results)
     json_object_foreach (json_at(results, "baselines"), name, run)
         if (!text_equal(name, FIXED_ON_DEMAND) && !text_equal(name, FIXED_ON_SPOT))
             add_baseline(&summary, results, name,
- text_equal(name, FIXED_WITH_FALLBACK) ? "Spot, else on demand" : name);
+                         text_equal(name, FIXED_WITH_FALLBACK) ? "Spot, else on demand" : name);
     explain_cost(&summary, results);
     name_cheapest(&summary, results, others);
     return summary;

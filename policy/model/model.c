@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/number.h"
 #include "policy/migration/restart_cost.h"
+#include "policy/nodes/whole_nodes.h"
 #include "policy/plan/market.h"
 
 #include <string.h>
@@ -176,6 +177,9 @@ static void resize(struct model *model, const struct policy *policy, const struc
               by_rule ? policy_rule(policy, (size_t)decision->rule)->name
                       : reason_name(decision->trigger));
     turn->next_look = now + SECOND;
+    turn->picks_victims =
+        whole_nodes_pick_victims(&turn->situation, decision) &&
+        (decision->by_restart || turn->situation.groups[0].removal == REMOVAL_NAMED);
     weigh(model, real, turn);
     /* The real job lost a worker too if that was the cause, and restarted for it. */
     if (real->holdings->idle || decision->trigger == REASON_RECLAIM)
@@ -206,7 +210,7 @@ static void migrate(struct model *model, const struct policy *policy, const stru
 void model_follow(struct model *model, const struct policy *policy, const struct real_job *real,
                   msec now, struct model_turn *turn)
 {
-    turn->resized = turn->migrated = false;
+    turn->resized = turn->migrated = turn->picks_victims = false;
     turn->next_look = 0;
     turn->once = (struct model_effect){0};
     if (policy)

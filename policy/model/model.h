@@ -66,7 +66,8 @@ struct model_turn {
     struct decision decision;
     struct job_state state;
     bool resized;
-    bool migrated; /* at its size, so only the count of restarts tells */
+    bool picks_victims; /* that resize takes the workers whose leaving empties nodes */
+    bool migrated;      /* at its size, so only the count of restarts tells */
     msec next_look;
 
     struct model_effect hourly, once; /* from now on, and of that resize's restart */
