@@ -75,19 +75,20 @@ static struct billed_node *find_seat(const struct bill *bill, const struct tenan
     return gone ? gone : own;
 }
 
+/* From the pool of the latest purchase. Without a recent one, spot is taken to have room. */
 static void buy_again(struct bill *bill, struct billed_node *node, const struct tenancy *worker)
 {
-    msec latest = agent_now(bill->agent) - market_memory;
+    msec recent = agent_now(bill->agent) - market_memory, latest = 0;
     node->would_be = node->pool;
     for (const struct billed_node *other = bill->nodes; other; other = other->hh.next) {
-        if (!other->born || other->born < latest ||
-            !text_equal(other->pool.instance_type, node->pool.instance_type))
-            continue;
         const struct kube_node *real = cluster_node(bill->agent->cluster, other->name);
-        if (real && !placement_obstacle(worker->shape, &real->shape)) {
-            latest = other->born;
+        if (!real || !text_equal(other->pool.instance_type, node->pool.instance_type) ||
+            placement_obstacle(worker->shape, &real->shape))
+            continue;
+        bool is_latest = other->born && other->born >= time_latest(recent, latest);
+        if (is_latest || (!latest && !node->would_be.spot && other->pool.spot))
             node->would_be = other->pool;
-        }
+        latest = is_latest ? other->born : latest;
     }
     credit_tenants(node, -node->price * ledger_hours(bill->delays.boot));
 }

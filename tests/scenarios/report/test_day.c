@@ -159,8 +159,9 @@ TEST(report, a_dry_run_forecasts_the_bill_of_an_enforced_day)
     CHECK_FIGURE(dry->total, "modelled_dry_run_node_saving", saved, 0.15 * saved);
     /* The real jobs restart too when a lost worker comes back, so that is left out. */
     CHECK_FIGURE(dry->total, "modelled_dry_run_restarts", 2 * enforced->shrinks, 1);
+    /* Roughly, as other jobs share the nodes that are reclaimed. */
     CHECK_FIGURE(dry->total, "modelled_dry_run_migrations", enforced->migrations,
-                 0.15 * enforced->migrations);
+                 0.3 * enforced->migrations);
     CHECK(json_real_at(enforced->total, "node_empty_spend", 0) > 0);
     json_decref(dry->total);
     json_decref(enforced->total);
