@@ -3,6 +3,7 @@
 #include "agent/core/job.h"
 #include "base/crypto.h"
 #include "providers/webhooks/webhook.h"
+#include "signals/price_facts.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -87,6 +88,9 @@ json_t *alert_record_new(const struct alert *alert, bool dry_run, wall_time now)
     set_line(record, "cause", alert->cause, LONGEST_SENTENCE);
     set_line(record, "action", alert->action, LONGEST_SENTENCE);
     set_line(record, "next", command, LONGEST_NAME);
+    json_t *price = alert->job ? price_facts_blend(alert->job->facts) : NULL;
+    if (price)
+        json_object_set_new(record, "price", price);
     json_object_set_new(record, "details", details_of(alert->extra));
     return record;
 }

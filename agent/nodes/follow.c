@@ -103,10 +103,9 @@ static void tell(const struct job *job, enum reason reason, bool warning, const 
                                                   .warning = warning});
 }
 
-static char *describe(const struct left_node *left, const struct keeper *keeper, msec now)
+static char *describe(const struct left_node *left, const struct keeper *keeper)
 {
-    return xasprintf("node %s is still there %s after the shrink: %s", left->name,
-                     duration_format((now - left->since) / SECOND * SECOND).text, keeper->why);
+    return xasprintf("node %s, which the shrink left, is still there: %s", left->name, keeper->why);
 }
 
 /* What is wrong with a job's nodes. */
@@ -135,7 +134,7 @@ static bool review(struct nodes *self, struct job *job, struct left_node *left,
     keeper_find(self, node, &keeper);
     if (now < left->since + keeper.patience)
         return true;
-    char *message = describe(left, &keeper, now);
+    char *message = describe(left, &keeper);
     bool is_waste = keeper.kind != KEPT_IN_USE && keeper.kind != KEPT_FOR_GOOD;
     if (!left->is_told)
         tell(job, REASON_NODE_KEPT, is_waste, message);
@@ -203,7 +202,6 @@ void follow_decided(struct nodes *self, struct job *job, const struct evaluation
 void follow_describe_job(void *context, struct job *job, bool in_full, json_t *row)
 {
     int shown = 0;
-    msec now = agent_now(job->agent);
     VEC_FOREACH (left, &state_of(job)->left) {
         const struct kube_node *node = cluster_node(job->agent->cluster, left->name);
         if (!node || !left->since)
@@ -212,8 +210,9 @@ void follow_describe_job(void *context, struct job *job, bool in_full, json_t *r
         keeper_find(context, node, &keeper);
         json_t *entry = json_append_object(json_child_array(row, "left_nodes"));
         json_set_text(entry, "node", left->name);
+        json_set_moment(entry, "since", left->since, agent_clock(job->agent));
         json_set_text(entry, "kept_by", keeper.why);
-        AUTO_FREE char *message = describe(left, &keeper, now);
+        AUTO_FREE char *message = describe(left, &keeper);
         if (shown++ >= MOST_SHOWN)
             continue;
         if (left->is_told)

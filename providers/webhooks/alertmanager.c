@@ -34,6 +34,7 @@ static void add_alert(json_t *item, const struct receiver *receiver, const json_
     json_set_text(annotations, "summary", buf_text(&summary));
     copy_text(annotations, "description", alert, "cause");
     copy_text(annotations, "action", alert, "action");
+    copy_text(annotations, "price", alert, "price.summary");
     copy_text(annotations, "next", alert, "next");
     copy_text(annotations, "resolution", alert, "resolution");
     copy_text(annotations, "host", alert, "host");

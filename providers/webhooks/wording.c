@@ -60,6 +60,7 @@ void webhook_add_details(struct buf *out, const json_t *alert, webhook_escape *e
     size_t link = url ? strlen("\n" WEBHOOK_LINK_LABEL) + strnlen(url, WEBHOOK_LONGEST_URL) : 0;
     add_field(out, "Cause: ", json_text_at(alert, "cause"), 1400 - link, escape);
     add_field(out, "\nAction: ", json_text_at(alert, "action"), 900, escape);
+    add_field(out, "\nPrice: ", json_text_at(alert, "price.summary"), 150, escape);
     add_field(out, "\nNext: ", json_text_at(alert, "next"), 500, escape);
     buf_printf(out, "\nTime: %s", time_format(json_time_at(alert, "since")).text);
     add_field(out, "\n" WEBHOOK_LINK_LABEL, url, WEBHOOK_LONGEST_URL, NULL);

@@ -86,6 +86,6 @@ def test_a_shrink_empties_a_node_and_names_the_setting_that_keeps_it(cluster, ka
     assert resizes(agent, "bert") == [(4, 2)]
 
     cluster.patch("NodePool", "gpus", {"spec": {"disruption": {"consolidateAfter": "1s"}}})
-    lab.wait_for(lambda: "node-freed" in agent.cli("log", "bert").stdout, "the node to go",
-                 PATIENCE)
+    lab.wait_for(lambda: "node-freed" in [entry["reason"] for entry in agent.json("log", "bert")],
+                 "the node to go", PATIENCE)
     assert len(karpenter.nodes()) == 1
