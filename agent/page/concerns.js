@@ -1,14 +1,15 @@
 // What needs a person, and how each job is doing.
 
 import { h } from "./dom.js";
-import { secondsUntil, sentence } from "./format.js";
-import { aside, card, chip, firstOf, jobLink, when } from "./parts.js";
+import { secondsUntil } from "./format.js";
+import { aside, card, chip, firstOf, jobLink, sentence, when } from "./parts.js";
 
 // These reasons stay until somebody acts. See docs/reasons.md.
 const FAULTS = new Set(["write-failed", "not-recovered", "journal-fault"]);
 const STUCK = new Set(["bad-annotation", "bounds-conflict", "malformed", "reverted", "stalled", "workers-pending"]);
-const LEFT_ALONE = new Set(["finished", "suspended", "not-elastic", "undeclared", "other-writer", "standby",
-  "cluster-unknown", "paused", "fact-unknown"]);
+const STEADY = new Set(["no-rule", "at-target", "rule-hold", "rule-counting", "fixed-size", "at-minimum", "at-maximum"]);
+// These commands tell no more than the page does.
+const REDUNDANT = /^gputide (status|explain)/;
 
 /** @type {Tone[]} */
 export const TONES = ["bad", "warn", "busy", "ok", "quiet"];
@@ -19,7 +20,7 @@ export function toneOf(job) {
   if (STUCK.has(job.reason)) return "warn";
   if (job.doomed || job.change || job.rollout || job.action !== "none") return "busy";
   if (job.missing) return "warn";
-  return LEFT_ALONE.has(job.reason) ? "quiet" : "ok";
+  return STEADY.has(job.reason) ? "ok" : "quiet";
 }
 
 /**
@@ -32,7 +33,7 @@ export function verdict(job, dryRun) {
   const act = job.action === "resize" ? `${dryRun ? "would resize" : "resizing"} to ${job.target}: `
     : job.action === "replace" ? `${dryRun ? "would evict" : "evicting"} workers: ` : "";
   return [sentence(act + job.message),
-    job.until && secondsUntil(job.until) >= 1 && [" ", aside("(ends ", when(job.until), ")")]];
+    job.until && secondsUntil(job.until) >= 1 && [" ", h("span.aside.unbroken", null, "(ends ", when(job.until), ")")]];
 }
 
 /** @param {Alert} alert @returns {Concern} */
@@ -79,18 +80,17 @@ export function fleetConcerns(service, jobs) {
  * @returns {Concern[]}
  */
 export function jobConcerns(job) {
-  return worstFirst(ofAlertsAndJobs(job.alerts || [], [])).map((concern) => (
-    { ...concern, job: null, next: concern.next?.startsWith("gputide explain") ? null : concern.next }));
+  return worstFirst(ofAlertsAndJobs(job.alerts || [], [])).map((concern) => ({ ...concern, job: null }));
 }
 
 /** @param {string} fix */
 export function fixLine(fix) {
-  return h("p.fix", null, aside("Fix: ", fix));
+  return h("p.fix", null, aside(sentence(`Fix: ${fix}`)));
 }
 
 /** @param {Concern} concern */
 function concernItem(concern) {
-  const next = concern.job && concern.next?.startsWith("gputide explain") ? null : concern.next;
+  const next = !REDUNDANT.test(concern.next || "") && concern.next;
   return h(`li.concern.${concern.tone}`, { "data-key": concern.key },
     h("p.about", null,
       chip(concern.tone, concern.tone === "bad" ? "critical" : "warning"),
@@ -98,9 +98,8 @@ function concernItem(concern) {
       aside((concern.job || concern.subject) && concern.reason,
         concern.since && [(concern.job || concern.subject) && ", ", "began ", when(concern.since)])),
     h("p", null, sentence(concern.text)),
-    (concern.action || next) && h("p", null,
-      concern.action && aside(sentence(concern.action), next && ". "),
-      next && [aside("Next: "), h("code", null, next)]),
+    concern.action && h("p", null, aside(sentence(concern.action))),
+    next && h("p", null, aside("Next: "), h("code", null, next)),
     concern.fix && fixLine(concern.fix));
 }
 

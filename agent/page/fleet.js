@@ -2,7 +2,7 @@
 
 import { concernsCard, fleetConcerns } from "./concerns.js";
 import { h } from "./dom.js";
-import { count, money, number, percent, sentence } from "./format.js";
+import { count, money, number, percent } from "./format.js";
 import { jobsCard } from "./job_table.js";
 import { aside, bar, card, chip, firstOf, jobLink, noticeItem, remarkList, tile, when } from "./parts.js";
 import { recentCard } from "./timeline.js";
@@ -43,7 +43,7 @@ function totals(service, jobs) {
     tile("Jobs", number(jobs.length), `${number(working.length)} running`),
     tile("Workers", number(sum(jobs, (job) => job.running)), missing ? `${number(missing)} more wanted` : "none missing"),
     tile("Cost an hour", unpriced && !cost ? null : `${unpriced ? "≥ " : ""}${money(cost)} ${service.currency || ""}`,
-      unpriced > 0 && `${count(unpriced, "job has", "jobs have")} no price`),
+      unpriced ? `${count(unpriced, "job has", "jobs have")} no price` : `${money(cost * 24)} a day`),
     tile("GPU usage", gpus ? percent(sum(read, (job) => (job.figures.gpu_util || 0) * (job.gpu?.gpus || 0)) / gpus / 100) : null,
       gpus > 0 && `over ${count(gpus, "GPU")}`));
 }
@@ -92,8 +92,8 @@ function sourceItem(source) {
   const failing = source.state === "failing";
   return h("li", { "data-key": source.name },
     h("p.about", null, h("strong", null, source.name),
+      aside(failing ? ["last worked: ", source.last_ok ? when(source.last_ok) : "never"] : source.note),
       chip(failing ? "bad" : source.state === "ok" ? "ok" : "quiet", source.state)),
-    h("p", null, aside(failing ? ["Last worked: ", source.last_ok ? when(source.last_ok) : "never"] : source.note)),
     source.refused.slice(0, 3).map(({ item, why }) => h("p", null, aside("Set aside ", h("bdi", null, item), `: ${why}`))),
     source.refused.length > 3 && h("p", null, aside(`and ${source.refused.length - 3} more`)));
 }
@@ -129,13 +129,14 @@ export function fleetPage(view, reading) {
   return {
     title: concerns.length ? `(${concerns.length}) gputide` : "gputide",
     content: [
-      h("div", { role: "status" }, h(`h1.headline.${tone}`, { tabindex: -1 }, sentence(text))),
+      h("div", { role: "status" }, h(`h1.headline.${tone}`, { tabindex: -1 }, text)),
       concernsCard(view, concerns, unlisted),
       noticesCard(view, service, jobs),
       jobs.length > 0 && totals(service, jobs),
       jobs.length ? jobsCard(view, service, jobs, concerns) : noJobsCard(service),
-      h("div.columns", { "data-key": "columns" },
-        recentCard(view, reading), budgetsCard(view, service), sourcesCard(view, service), notesCard(view, service)),
+      h("div.halves", { "data-key": "halves" },
+        h("div", null, recentCard(view, reading)),
+        h("div", null, budgetsCard(view, service), sourcesCard(view, service), notesCard(view, service))),
     ],
   };
 }

@@ -38,6 +38,16 @@ export function percent(share) {
   return `${share < 1 ? Math.min(Math.round(share * 100), 99) : Math.round(share * 100)}%`;
 }
 
+/**
+ * @param {number} rate Progress a second.
+ * @param {string} [unit] As a job's profile names it.
+ */
+export function speed(rate, unit = "progress") {
+  if (unit === "fraction") return `${number(rate * 3600 * 100)}%/h`;
+  const noun = unit === "progress" ? "" : ` ${unit}`;
+  return rate >= 0.1 ? `${number(rate)}${noun}/s` : `${number(rate * 3600)}${noun}/h`;
+}
+
 /** @param {number} amount @param {string} one @param {string} [many] */
 export function count(amount, one, many = `${one}s`) {
   return `${number(amount)} ${amount === 1 ? one : many}`;
@@ -78,12 +88,4 @@ export function clock(moment) {
   return day.format(moment) === day.format(now()) && Math.abs(moment - now()) < 86400000
     ? timeOfDay.format(moment)
     : `${day.format(moment)} ${timeOfDay.format(moment).slice(0, 5)}`;
-}
-
-/**
- * One of the service's clauses, with a capital. A name such as gputide/min stays as it is.
- * @param {string} text
- */
-export function sentence(text) {
-  return /^(?!gputide|kubectl)[a-z]+[ ,]/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
 }

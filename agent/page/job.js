@@ -4,16 +4,16 @@ import { encodeJob } from "./api.js";
 import { concernsCard, fixLine, jobConcerns, toneOf, verdict } from "./concerns.js";
 import { curveCard } from "./curve.js";
 import { h } from "./dom.js";
-import { count, duration, money, number, percent, sentence } from "./format.js";
+import { count, duration, money, number, percent, speed } from "./format.js";
 import { bounds, shareDone, timeLeft } from "./job_table.js";
 import {
-  aside, at, card, cell, chip, firstOf, heading, jobPath, noticeItem, remarkList, row, table, tile, unknown, when,
+  aside, at, card, cell, chip, firstOf, heading, jobPath, noticeItem, remarkList, row, sentence, table, tile, unknown, when,
 } from "./parts.js";
 import { stepsCard } from "./steps.js";
 import { timelineCard } from "./timeline.js";
 
-// The card of notices says these.
-const SHOWN_ELSEWHERE = new Set(["doomed", "draining", "notice"]);
+// Other cards say these.
+const SHOWN_ELSEWHERE = new Set(["curve", "doomed", "draining", "notice"]);
 const IN_SECONDS = new Set(["job.age", "job.eta", "job.restart_cost"]);
 
 /** @param {string} name @param {Fact | undefined} fact */
@@ -26,16 +26,16 @@ function factValue(name, fact) {
 function figures(job, service) {
   const { cost, gpu_util: usage, rate } = job.figures;
   const done = shareDone(job);
-  const speed = rate !== null && `${number(rate)}/s`;
+  const pace = rate !== null && speed(rate, job.profile?.unit);
   return h("dl.tiles", { "data-key": "figures" },
     tile("Workers", `${number(job.running)} of ${number(job.size)}`,
       [`allowed ${bounds(job)}`, job.initial !== undefined && job.initial !== job.size && `; its owner set ${job.initial}`]),
     tile("Cost an hour", cost === null ? null : `${money(cost)} ${service.currency || ""}`,
       cost !== null && job.running > 0 && `${money(cost * 24)} a day`),
     tile("GPU usage", usage === null ? null : percent(usage / 100), usage !== null && job.gpu && `over ${count(job.gpu.gpus, "GPU")}`),
-    tile("Progress", done === null ? speed || null : percent(done),
-      done !== null && [[timeLeft(job), speed].filter(Boolean).join(", "),
-        job.plan?.deadline && [(timeLeft(job) || speed) && "; ", "due ", at(job.plan.deadline)]]));
+    tile("Progress", done === null ? pace || null : percent(done),
+      done !== null && [[timeLeft(job), pace].filter(Boolean).join(", "),
+        job.plan?.deadline && [(timeLeft(job) || pace) && "; ", "due ", at(job.plan.deadline)]]));
 }
 
 /** @param {View} view @param {Job} job */

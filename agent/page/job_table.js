@@ -2,8 +2,8 @@
 
 import { TONES, toneOf, verdict } from "./concerns.js";
 import { h } from "./dom.js";
-import { duration, money, number, percent, sentence } from "./format.js";
-import { aside, bar, card, cell, chip, countdown, firstOf, jobLink, row, table, unknown } from "./parts.js";
+import { duration, money, number, percent, speed } from "./format.js";
+import { aside, bar, card, cell, chip, countdown, firstOf, jobLink, row, sentence, table, unknown } from "./parts.js";
 
 // What a policy without `max` allows.
 const NO_MAXIMUM = 100000;
@@ -29,6 +29,15 @@ export function timeLeft(job) {
 }
 
 /**
+ * The lowest is listed first. A job that is held back comes before those that have what they want.
+ * @param {JobRow} job @param {Tone} tone
+ */
+function urgency(job, tone) {
+  const place = tone === "quiet" && job.wish !== job.size ? TONES.indexOf("ok") - 0.5 : TONES.indexOf(tone);
+  return place - (job.doomed || job.warnings.length ? 0.25 : 0);
+}
+
+/**
  * Each column, and what sorts by it: the lowest first, and the unknown last.
  * @param {Service} service @param {(job: JobRow) => Tone} tone
  * @returns {[string, string, (job: JobRow) => number | null][]}
@@ -38,17 +47,17 @@ function columns(service, tone) {
     ["name", "Job", () => 0],
     ["size", "Workers", (job) => -job.size],
     ["cost", `${service.currency || "Cost"}/h`, (job) => (job.figures.cost === null ? null : -job.figures.cost)],
-    ["usage", "GPU usage", (job) => job.figures.gpu_util],
+    ["usage", "Usage", (job) => job.figures.gpu_util],
     ["progress", "Progress", shareDone],
-    ["", "State", (job) => 2 * TONES.indexOf(tone(job)) - Number(Boolean(job.doomed || job.warnings.length))],
+    ["", "State", (job) => urgency(job, tone(job))],
   ];
 }
 
 /** @param {JobRow} job */
 function progress(job) {
   const done = shareDone(job);
-  if (done !== null) return [percent(done), " ", aside(timeLeft(job)), bar(done)];
-  return job.figures.rate === null ? unknown() : `${number(job.figures.rate)}/s`;
+  if (done !== null) return [percent(done), " ", h("span.aside.unbroken", null, timeLeft(job)), bar(done)];
+  return job.figures.rate === null ? unknown() : speed(job.figures.rate);
 }
 
 /** @param {JobRow} job @param {Tone} tone @param {string[]} labels @param {boolean} dryRun */
@@ -59,10 +68,11 @@ function jobRow(job, tone, labels, dryRun) {
       h("p", null, aside(job.kind, job.namespace && [" in ", h("bdi", null, job.namespace)]))],
     cell(labels[1], job.running === job.size ? number(job.size) : `${number(job.running)} of ${number(job.size)}`,
       h("p", null, aside(bounds(job)))),
-    cell(labels[2], cost === null ? unknown() : money(cost)),
+    cell(labels[2], cost === null ? unknown() : money(cost),
+      Boolean(job.price?.on_demand_workers) && h("p", null, aside(`${job.price?.on_demand_workers} on demand`))),
     cell(labels[3], usage === null ? unknown() : [percent(usage / 100), bar(usage / 100)]),
     cell(labels[4], progress(job)),
-    cell("", chip(tone, job.reason), " ", job.doomed?.deadline && [countdown(job.doomed.deadline), " "],
+    cell("", chip(tone, job.reason), " ", job.doomed?.deadline && [countdown(job.doomed.deadline), h("br")],
       verdict(job, dryRun),
       job.warnings.length > 0 && h("p.warning", null, sentence(job.warnings[0]),
         job.warnings.length > 1 && aside(` and ${job.warnings.length - 1} more`))));

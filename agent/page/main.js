@@ -3,16 +3,16 @@
 import { Refusal, encodeJob, readFleet, readJob, readLog, signIn, signOut } from "./api.js";
 import { h, printable, show } from "./dom.js";
 import { fleetPage } from "./fleet.js";
-import { clock, duration, now, sentence } from "./format.js";
+import { clock, duration, now } from "./format.js";
 import { jobPage } from "./job.js";
-import { aside, chip, when } from "./parts.js";
+import { aside, chip, sentence, when } from "./parts.js";
 
 const POLL_MS = 2000;
 // A large fleet is asked for less often: the service would only give the same snapshot again.
 const POLL_MS_PER_JOB = 1;
 const HIDDEN_POLL_MS = 30000;
 const RETRY_MS = 1000;
-// One failure is no news, as a reload closes the port for a moment.
+// One quick failure is no news, as a reload closes the port for a moment.
 const FAILURES_UNTIL_LOST = 2;
 
 const root = /** @type {HTMLElement} */ (document.getElementById("app"));
@@ -46,8 +46,8 @@ function isLost() {
 
 /** @param {Service} service */
 function modeChip(service) {
-  if (service.mode === "dry-run") return chip("busy", "Dry run: nothing is changed");
-  return service.standby ? chip("warn", "Standby: not in charge") : chip("quiet", "Enforcing");
+  if (service.mode === "dry-run") return chip("busy", ["Dry run", h("span.if-wide", null, ": nothing is changed")]);
+  return service.standby ? chip("warn", ["Standby", h("span.if-wide", null, ": not in charge")]) : chip("quiet", "Enforcing");
 }
 
 function header() {
@@ -57,8 +57,7 @@ function header() {
     service && modeChip(service),
     h("nav", { "aria-label": "Site" },
       service && h(`span.pulse.${isLost() ? "bad" : "ok"}`, null, isLost() ? "Offline" : "Live"),
-      service && h("a", { href: "report" }, "Cost report"),
-      service?.needs_token && h("button", { type: "button", id: "sign-out" }, "Sign out")));
+      service && h("a", { href: "report" }, "Report")));
 }
 
 function banner() {
@@ -85,9 +84,11 @@ function signInPage() {
 /** @param {Service} service */
 function footer(service) {
   const age = (now() - Date.parse(service.time)) / 1000;
-  return h("footer", null, `gputide ${service.version}, started `, when(service.started), ". Read-only. ",
-    age >= 10 && `These figures are ${duration(age)} old. `,
-    h("a", { href: view.job ? `api/v1/jobs/${encodeJob(view.job)}` : "api/v1/status" }, "JSON"));
+  return h("footer", null,
+    h("p", null, `gputide ${service.version}, started `, when(service.started), ". Read-only. ",
+      age >= 10 && `These figures are ${duration(age)} old. `,
+      h("a", { href: view.job ? `api/v1/jobs/${encodeJob(view.job)}` : "api/v1/status" }, "JSON")),
+    service.needs_token && h("button", { type: "button", id: "sign-out" }, "Sign out"));
 }
 
 function render() {
@@ -108,7 +109,7 @@ function noteFailure(error) {
     failures = 0;
     return;
   }
-  failures++;
+  failures += error instanceof DOMException && error.name === "AbortError" ? FAILURES_UNTIL_LOST : 1;
   const isAnswer = error instanceof Refusal || (error instanceof Error && error.message.startsWith("HTTP"));
   lastFailure = isAnswer ? error.message : "no answer";
 }

@@ -2,7 +2,7 @@
 
 import { encodeJob } from "./api.js";
 import { h } from "./dom.js";
-import { clock, duration, number, relative, secondsUntil, sentence } from "./format.js";
+import { clock, duration, number, relative, secondsUntil } from "./format.js";
 
 /** @param {string} id @param {string} title @param {Child[]} children */
 export function card(id, title, ...children) {
@@ -10,7 +10,7 @@ export function card(id, title, ...children) {
     h("h2", { id: `${id}-title` }, title), children);
 }
 
-/** @param {Tone} tone @param {string} text */
+/** @param {Tone} tone @param {Child} text */
 export function chip(tone, text) {
   return h(`span.chip.${tone}`, null, text);
 }
@@ -18,6 +18,17 @@ export function chip(tone, text) {
 /** @param {Child[]} children */
 export function aside(...children) {
   return h("span.aside", null, children);
+}
+
+/**
+ * One of the service's clauses, with a capital and with its `commands` as code.
+ * @param {string} text
+ * @returns {Child}
+ */
+export function sentence(text) {
+  const isWord = /^(?!gputide|kubectl)[a-z]+[ ,]/.test(text);
+  return (isWord ? text[0].toUpperCase() + text.slice(1) : text).split(/`([^`]+)`/)
+    .map((part, i) => (i % 2 ? h("code", null, part) : part));
 }
 
 /** @param {string} label @param {Child} value @param {Child} [note] */

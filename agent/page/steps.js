@@ -1,8 +1,8 @@
 // The steps of a migration, or of any other change that is under way.
 
 import { h } from "./dom.js";
-import { count, secondsUntil, sentence } from "./format.js";
-import { aside, card, when } from "./parts.js";
+import { count, secondsUntil } from "./format.js";
+import { aside, card, sentence, when } from "./parts.js";
 
 /** @typedef {{state: string, text: string, note?: Child}} Stage */
 

@@ -2,8 +2,8 @@
 
 import { Chart } from "./chart.js";
 import { h } from "./dom.js";
-import { clock, now, sentence } from "./format.js";
-import { aside, at, card, firstOf, jobLink } from "./parts.js";
+import { clock, now } from "./format.js";
+import { aside, at, card, firstOf, jobLink, sentence } from "./parts.js";
 
 /** @param {LogEntry} entry */
 function summary({ type, from, to, outcome, dry_run: dryRun, by_restart: byRestart }) {
@@ -21,7 +21,7 @@ function entryItem(entry, subject) {
   const what = summary(entry);
   return h("li.entry", { "data-key": `${entry.time} ${entry.job} ${entry.type}` }, aside(at(entry.time)),
     h("div", null,
-      h("p", null, subject && [subject, " "], h("strong", null, what || entry.reason), what && [" ", aside(entry.reason)]),
+      h("p", null, subject && [subject, " "], h("strong.unbroken", null, what || entry.reason), what && [" ", aside(entry.reason)]),
       h("p", null, aside(sentence(entry.message)))));
 }
 

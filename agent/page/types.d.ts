@@ -40,7 +40,7 @@ interface Step { type: string; state: string; to: number; alternative: boolean }
 interface JobRow {
   job: string; uid: string; kind: string; namespace: string | null; name: string; policy: string;
   size: number; running: number; missing: number; min: number; max: number; initial?: number;
-  action: string; target: number; reason: string; message: string; until: string | null;
+  action: string; wish: number; target: number; reason: string; message: string; until: string | null;
   fix: string | null; warnings: string[];
   last_change: { time: string; reason?: string; from?: number; to?: number } | null;
   figures: {
@@ -50,6 +50,7 @@ interface JobRow {
   doomed?: { workers: number; deadline: string | null; nodes: string[] };
   change?: { reason: string; from: number; to: number; setback: string | null; steps: Step[] };
   rollout?: { from: number; to: number };
+  price?: { on_demand_workers: number } | null;
   gpu?: { gpus: number };
   plan?: { deadline: string | null; work?: number; work_done?: number };
 }
@@ -63,8 +64,8 @@ interface Fact { value: number | null; as_of: string | null; note: string | null
 
 interface CurvePoint { size: number; rate: number; error?: number; measured: boolean; efficiency?: number }
 interface Profile {
-  name?: string; unit: string; curves: { gpu_type: string; points: CurvePoint[] }[];
-  restart_seconds?: number; save_seconds?: number; efficient_size?: number;
+  unit: string; curves: { gpu_type: string; points: CurvePoint[] }[];
+  efficient_size?: number;
 }
 
 interface Job extends JobRow {

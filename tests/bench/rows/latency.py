@@ -47,16 +47,16 @@ class Fleet:
         for _ in range(rounds):
             with Run(self.cluster.kubeconfig, **settings), load():
                 ours += self.reclaim_all()
-            self._restore()
+            self.restore()
             with self.bench.bare("react", self.targets) as bare:
                 wait_printed(bare, "ready")
                 wait_quiet(bare)
                 with load():
                     theirs += self.reclaim_all()
-            self._restore()
+            self.restore()
         return ours, theirs
 
-    def reclaim_all(self) -> list[float]:
+    def reclaim_all(self, pause: float = 0.03) -> list[float]:
         taint = json.dumps({"spec": {"taints": [
             {"key": SPOT_NOTICE_TAINT, "value": "notice", "effect": "NoSchedule"}]}})
         headers = {"Authorization": f"Bearer {self.cluster.token}",
@@ -66,7 +66,7 @@ class Fleet:
             link.connect()
             for node, names in self.doomed.items():
                 path, waiting = self.cluster.path("Node", node), set(names)
-                time.sleep(0.03)
+                time.sleep(pause)
                 started = time.perf_counter()
                 link.request("PATCH", path, taint, headers)
                 while waiting:
@@ -77,7 +77,7 @@ class Fleet:
                 link.getresponse().read()
         return spans
 
-    def _restore(self) -> None:
+    def restore(self) -> None:
         whole = {"metadata": {"annotations": None}, "spec": {"parallelism": 2, "completions": 2}}
         in_parallel(lambda node: self.cluster.patch("Node", node, {"spec": {"taints": None}}),
                     self.doomed)

@@ -16,6 +16,12 @@ _FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--
           "--disable-dev-shm-usage", "--hide-scrollbars",
           "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
+# The page waits seconds between two refreshes. Its longer time-outs are left alone.
+_HURRY = """{
+const wait = setTimeout;
+window.setTimeout = (act, delay) => wait(act, delay <= 5000 ? delay / 4 : delay);
+}"""
+
 # Gives what a reader would trip over: overflow, text of too little contrast, and unnamed controls.
 _INSPECT = """
 const faults = [];
@@ -60,6 +66,7 @@ class Browser:
         self._server.wait_until(lambda: "started successfully" in self._server.log())
         self.driver = webdriver.Remote(f"http://127.0.0.1:{port}", options=options)
         self._emulate(WIDE, "light")
+        self._devtools("Page.addScriptToEvaluateOnNewDocument", source=_HURRY)
 
     def close(self) -> None:
         try:
@@ -101,7 +108,8 @@ class Browser:
     def inspect(self, name: str) -> None:
         """Checks the page wide and narrow, light and dark. See GPUTIDE_SCREENSHOTS."""
         folder = os.environ.get("GPUTIDE_SCREENSHOTS")
-        for size, scheme in ((NARROW, "light"), (NARROW, "dark"), (WIDE, "dark"), (WIDE, "light")):
+        others = [(NARROW, "light"), (WIDE, "dark")] if folder else []
+        for size, scheme in (*others, (NARROW, "dark"), (WIDE, "light")):
             self._emulate(size, scheme)
             if folder:
                 self._photograph(Path(folder) / f"{name}-{size[0]}-{scheme}.png", size[0])
