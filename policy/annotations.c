@@ -156,3 +156,11 @@ msec annotations_apply(const struct labels *annotations, msec now, struct clock 
     situation->checkpointing = annotation_is_set(value_of(&reading, "checkpointing"));
     return time_earliest(read_pause(&reading, now, pause_seen), read_hold(&reading, now));
 }
+
+bool annotation_is_profile_name(const char *text)
+{
+    size_t length = 0;
+    while (text && text[length] > ' ' && text[length] <= '~')
+        length++;
+    return length && length <= 128 && !text[length];
+}

@@ -5,6 +5,7 @@
 
 #define ANNOTATION_PREFIX "gputide/"
 #define ANNOTATION_PAUSE ANNOTATION_PREFIX "pause"
+#define ANNOTATION_PROFILE ANNOTATION_PREFIX "profile"
 #define ANNOTATION_LAST_SCALED ANNOTATION_PREFIX "last-scaled"
 #define ANNOTATION_LAST_SIZE ANNOTATION_PREFIX "last-size"
 #define ANNOTATION_RESTARTS ANNOTATION_PREFIX "restarts"
@@ -22,5 +23,7 @@ msec annotations_apply(const struct labels *annotations, msec now, struct clock 
                        msec pause_seen, struct situation *situation, struct error *error);
 /* Any value but a plain "no" counts as set, so that a reason can stand there. Accepts NULL. */
 bool annotation_is_set(const char *text);
+/* Whether it can be the value of gputide/profile. Accepts NULL. */
+bool annotation_is_profile_name(const char *text);
 /* Whether `text` asks for a pause. `end` is 0 if it has none, and may be past. */
 bool annotation_read_pause(const char *text, struct clock clock, msec seen, msec *end);

@@ -20,33 +20,20 @@ static const struct known {
     const char *name;
     enum purpose purpose;
 } known[] = {
-    {"min", FOR_SIZE},
-    {"max", FOR_SIZE},
-    {"sizes", FOR_SIZE},
-    {"hold-min", FOR_SIZE},
-    {"hold-max", FOR_SIZE},
-    {"hold-until", FOR_SIZE},
-    {"work", FOR_SIZE},
-    {"deadline", FOR_SIZE},
-    {"resize-by", FOR_SIZE},
-    {"elastic", FOR_STATE},
-    {"restartable", FOR_STATE},
-    {"pause", FOR_STATE},
-    {"checkpointing", FOR_STATE},
-    {"last-scaled", FOR_AGENT},
-    {"last-size", FOR_AGENT},
-    {"initial", FOR_AGENT},
-    {"restarts", FOR_AGENT},
-    {"comeback", FOR_AGENT},
-    {"placed", FOR_AGENT},
-    {"owner-bounds", FOR_AGENT},
-    {"suspended", FOR_AGENT},
-    {"lost-workers", FOR_AGENT},
-    {"notice", FOR_NODE},
-    {"notice-cause", FOR_NODE},
-    {"notice-deadline", FOR_NODE},
-    {"notice-by", FOR_NODE},
-    {"stopped", FOR_AGENT},
+    {"min", FOR_SIZE},           {"max", FOR_SIZE},
+    {"sizes", FOR_SIZE},         {"hold-min", FOR_SIZE},
+    {"hold-max", FOR_SIZE},      {"hold-until", FOR_SIZE},
+    {"work", FOR_SIZE},          {"deadline", FOR_SIZE},
+    {"resize-by", FOR_SIZE},     {"elastic", FOR_STATE},
+    {"restartable", FOR_STATE},  {"pause", FOR_STATE},
+    {"profile", FOR_STATE},      {"checkpointing", FOR_STATE},
+    {"last-scaled", FOR_AGENT},  {"last-size", FOR_AGENT},
+    {"initial", FOR_AGENT},      {"restarts", FOR_AGENT},
+    {"comeback", FOR_AGENT},     {"placed", FOR_AGENT},
+    {"owner-bounds", FOR_AGENT}, {"suspended", FOR_AGENT},
+    {"lost-workers", FOR_AGENT}, {"notice", FOR_NODE},
+    {"notice-cause", FOR_NODE},  {"notice-deadline", FOR_NODE},
+    {"notice-by", FOR_NODE},     {"stopped", FOR_AGENT},
     {"status", FOR_AGENT},
 };
 
@@ -215,6 +202,11 @@ void annotations_find_unused(const struct annotations_review *review, struct tex
 {
     annotations_find_strays(review->annotations, sentences);
     find_in_pause(review, sentences);
+    const char *profile = labels_get(review->annotations, ANNOTATION_PROFILE);
+    if (profile && !annotation_is_profile_name(profile))
+        annotations_add_unused(sentences, ANNOTATION_PROFILE,
+                               "has no effect; write a name of 1 to 128 ASCII characters with no "
+                               "spaces, such as \"bert-large\"");
     if (review->never_resized) {
         find_all_for_size(review, sentences);
         return;

@@ -8,7 +8,6 @@
 #include "policy/migration/comeback.h"
 #include "policy/migration/migration.h"
 #include "policy/migration/place.h"
-#include "policy/migration/restart_cost.h"
 #include "policy/nodes/spot_growth.h"
 #include "policy/nodes/whole_nodes.h"
 #include "policy/restart.h"
@@ -30,10 +29,6 @@ void policy_own_facts(const struct situation *situation, const struct job_state 
     facts->of[FACT_JOB_INITIAL] = fact_known(state->initial, 0);
     facts->of[FACT_JOB_AGE] =
         fact_known((double)time_latest(now - situation->created, 0) / SECOND, 0);
-    facts->of[FACT_JOB_RESTART_COST] =
-        state->migration.restart_cost
-            ? fact_known((double)state->migration.restart_cost / SECOND, 0)
-            : fact_unknown("gputide has not yet stopped and started the job");
     facts->of[FACT_PREEMPT_NOTICES] = fact_known(count.doomed, 0);
     facts->of[FACT_PREEMPT_RISK] = fact_known(count.at_risk, 0);
 }
@@ -157,6 +152,11 @@ static enum reason hear_rules(const struct decision_context *context,
         return REASON_RULE_HOLD;
     if (plans && !situation->plan.known)
         return REASON_FACT_UNKNOWN;
+    if (rule && rule->scale->kind == SCALE_EFFICIENT && !situation->efficient_size) {
+        /* A rule that cannot choose yet must not call off a comeback. */
+        decision->asked = int_max(context->size, context->state->migration.comeback);
+        return REASON_FACT_UNKNOWN;
+    }
 
     int wish = rule_reaches(&context->bounds, context->size, decision->asked,
                             rule && rule_is_relative(rule));
@@ -507,7 +507,6 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     bounds_of(policy, situation, &context.bounds);
 
     loss_charge(state, situation);
-    msec restart_stuck_at = restart_cost_follow(state, situation, now);
     migration_follow(state, policy, situation, now);
     struct rule_result result;
     rules_advance(policy, facts, context.size > 0, state, now, &result);
@@ -553,7 +552,6 @@ void policy_decide(const struct policy *policy, const struct situation *situatio
     spot_growth_note(&context, decision);
 
     look_again(decision, decision->until, now);
-    look_again(decision, restart_stuck_at, now);
     look_again(decision, forced_next_withdrawal(&context), now);
     look_again(decision, job_state_missing_at(state, policy, situation), now);
     look_again(decision, job_state_warm_at(state, policy, situation), now);

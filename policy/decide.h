@@ -53,7 +53,7 @@ bool decision_answers_notice(const struct decision *decision);
 /* Whether it is among the voluntary shrinks and moves that the fleet brake counts. */
 bool decision_counts_for_brake(const struct decision *decision);
 
-/* Sets the job.size, job.initial, job.pending, job.age, job.restart_cost and preempt counts among
+/* Sets the job.size, job.initial, job.pending, job.age and preempt counts among
  * the facts. */
 void policy_own_facts(const struct situation *situation, const struct job_state *state, msec now,
                       struct facts *facts);

@@ -172,6 +172,10 @@ static void tell_reason(const struct telling *telling, enum reason reason)
     case REASON_FACT_UNKNOWN:
         if (decision->blocker >= 0)
             tell_rule(telling, decision->blocker, "cannot be evaluated", true);
+        else if (decision->rule >= 0 &&
+                 policy_rule(telling->policy, (size_t)decision->rule)->scale->kind ==
+                     SCALE_EFFICIENT)
+            buf_add_text(telling->out, "its efficient size is not known");
         else
             buf_add_text(telling->out, "there is no plan");
         break;

@@ -29,6 +29,7 @@ static const char *const names[FACT_COUNT] = {
     [FACT_JOB_RATE] = "job.rate",
     [FACT_JOB_DONE] = "job.done",
     [FACT_JOB_ETA] = "job.eta",
+    [FACT_JOB_EFFICIENCY] = "job.efficiency",
     [FACT_JOB_RESTART_COST] = "job.restart_cost",
     [FACT_TIME_HOUR] = "time.hour",
     [FACT_TIME_WEEKDAY] = "time.weekday",

@@ -27,8 +27,9 @@ enum fact_id {
     FACT_JOB_ON_DEMAND,
     FACT_JOB_PRICE_RATIO,
     FACT_JOB_RATE,
-    FACT_JOB_DONE,         /* from 0 to 1 */
-    FACT_JOB_ETA,          /* in seconds */
+    FACT_JOB_DONE, /* from 0 to 1 */
+    FACT_JOB_ETA,  /* in seconds */
+    FACT_JOB_EFFICIENCY,
     FACT_JOB_RESTART_COST, /* in seconds */
     FACT_TIME_HOUR,
     FACT_TIME_WEEKDAY,
@@ -39,7 +40,7 @@ enum fact_id {
 /* The readings that start afresh after a warm-up, and that a job without workers lacks. */
 #define FACTS_OF_WORKERS                                                                           \
     (FACT_BIT(FACT_GPU_UTIL) | FACT_BIT(FACT_GPU_MEMORY) | FACT_BIT(FACT_JOB_RATE) |               \
-     FACT_BIT(FACT_JOB_ETA))
+     FACT_BIT(FACT_JOB_EFFICIENCY) | FACT_BIT(FACT_JOB_ETA))
 /* What a worker costs, or the next one would. */
 #define FACTS_OF_PRICES (FACT_BIT(FACT_OFFER_RATIO + 1) - FACT_BIT(FACT_PRICE_NODE))
 

@@ -3,7 +3,6 @@
 #include "base/number.h"
 #include "policy/decide.h"
 #include "policy/migration/place.h"
-#include "policy/migration/restart_cost.h"
 #include "policy/nodes/spot_growth.h"
 #include "policy/rules.h"
 
@@ -81,7 +80,9 @@ void job_state_changed(struct job_state *state, const struct policy *policy,
         state->migration.is_hit = false;
     if (decision->by_restart) {
         state->migration.broken_at = 0;
-        restart_cost_note_start(state, now);
+        if (!state->migration.is_stopped)
+            state->migration.stopped_at = now;
+        state->migration.is_stopped = false;
     }
     state->restarts_spent =
         decision->target && !decision->by_restart ? state->restarts_spent + decision->restarts : 0;

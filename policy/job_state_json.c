@@ -56,8 +56,6 @@ static const struct field fields[] = {
     {"migration.risk_moved_at", STATE(migration.risk_moved_at, MOMENT)},
     {"migration.stopped_at", STATE(migration.stopped_at, MOMENT)},
     {"migration.stopped", STATE(migration.is_stopped, FLAG)},
-    {"migration.timed", STATE(migration.is_timed, FLAG)},
-    {"migration.restart_cost", STATE(migration.restart_cost, INT)},
     {"place.holding_since", STATE(place.holding_since, MOMENT)},
     {"place.retry_at", STATE(place.retry_at, MOMENT)},
     {"place.failures", STATE(place.failures, INT), .most = 16},

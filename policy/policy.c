@@ -13,7 +13,7 @@ static bool read_scale(const char *text, struct scale *scale)
 {
     static const char *const words[] = {
         [SCALE_MIN] = "min",   [SCALE_MAX] = "max",   [SCALE_INITIAL] = "initial",
-        [SCALE_HOLD] = "hold", [SCALE_PLAN] = "plan",
+        [SCALE_HOLD] = "hold", [SCALE_PLAN] = "plan", [SCALE_EFFICIENT] = "efficient",
     };
     for (scale->kind = SCALE_MIN; scale->kind < COUNT_OF(words); scale->kind++)
         if (text_equal_nocase(text, words[scale->kind]))
@@ -41,7 +41,7 @@ static void *parse_scale(const char *text, struct error *error)
     free(scale);
     error_set(error, ERROR_INVALID,
               "\"%s\" is not a step; write \"+2\", \"-1\", \"+25%%\", \"-50%%\", a size such as "
-              "\"8\", or \"min\", \"max\", \"initial\", \"hold\" or \"plan\"",
+              "\"8\", or \"min\", \"max\", \"initial\", \"hold\", \"efficient\" or \"plan\"",
               text);
     return NULL;
 }
@@ -162,6 +162,7 @@ static const struct setting policy_settings[] = {
     {KEY(on_risk, WORD), .later = true, .fallback = "avoid",
      .words = (const char *const[]){"avoid", "migrate", NULL}},
     {KEY(save_time, DURATION), .later = true, .most = DAY},
+    {KEY(min_efficiency, REAL), .later = true, .fallback = "0.7", .least = 0.01, .most = 1},
     {KEY(resize_by, WORD), .later = true, .fallback = "in-place", .words = resize_by_words},
     {KEY(whole_nodes, BOOL), .later = true, .fallback = "false"},
     {KEY(protect_workers, BOOL), .later = true, .fallback = "false"},
@@ -273,14 +274,19 @@ unsigned policy_facts(const struct policy *policy)
     return facts;
 }
 
-bool policy_plans(const struct policy *policy)
+bool policy_scales(const struct policy *policy, enum scale_kind kind)
 {
     for (size_t i = 0; i < policy->rules.count; i++) {
         const struct scale *scale = policy_rule(policy, i)->scale;
-        if (scale && scale->kind == SCALE_PLAN)
+        if (scale && scale->kind == kind)
             return true;
     }
     return false;
+}
+
+bool policy_plans(const struct policy *policy)
+{
+    return policy_scales(policy, SCALE_PLAN);
 }
 
 bool policy_places(const struct policy *policy)

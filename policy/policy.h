@@ -22,6 +22,7 @@ enum scale_kind {
     SCALE_INITIAL,
     SCALE_HOLD,
     SCALE_PLAN,
+    SCALE_EFFICIENT,
 };
 
 struct scale {
@@ -105,6 +106,7 @@ struct policy {
     enum on_risk on_risk;
     msec save_time; /* only if `has_save_time` */
     bool has_save_time;
+    double min_efficiency;
     bool whole_nodes;
     bool protect_workers; /* from Karpenter's drain */
 
@@ -148,6 +150,7 @@ bool policy_selects(const struct policy *policy, const char *namespace,
 bool policy_replaces(const struct policy *policy);
 /* The FACT_BITs of the facts that any rule reads. */
 unsigned policy_facts(const struct policy *policy);
+bool policy_scales(const struct policy *policy, enum scale_kind kind);
 bool policy_plans(const struct policy *policy);
 /* Whether any rule has a `place`. */
 bool policy_places(const struct policy *policy);

@@ -126,6 +126,8 @@ int rule_asks(const struct rule *rule, const struct situation *situation,
         return bounds->unheld_cap;
     case SCALE_INITIAL:
         return initial;
+    case SCALE_EFFICIENT:
+        return situation->efficient_size ? situation->efficient_size : size;
     case SCALE_PLAN:
         if (!situation->plan.known)
             return size;

@@ -106,6 +106,12 @@ struct plan_advice {
     int sizes[MOST_GROUPS];
 };
 
+/* What its profile says of a return to the size before a loss. Zeroed, every worker counts. */
+struct comeback_terms {
+    int wasted_percent; /* of the workers that it would get back */
+    int minutes_left;   /* of its work, at its present size; 0 if not known */
+};
+
 /* What policy/restart.h needs to know. Zeroed, the job is never restarted. */
 struct restart_terms {
     enum stop_by stop_by;
@@ -152,6 +158,7 @@ struct situation {
     msec deadline;          /* the earliest of its doomed workers; 0 if none has one */
     msec grace;             /* of its pods */
     msec save_time;         /* as measured; 0 if it has not been */
+    msec restart_cost;      /* the same */
     enum reason broken_by;  /* RECLAIM or NODE_REMOVAL, if that has stopped a worker; else NONE */
     bool came_back_to_doom; /* its last move put the doomed workers where they are */
     bool doom_is_open;      /* the node of a doomed worker would take a new one */
@@ -178,6 +185,8 @@ struct situation {
     enum supply supply;
     struct share share;
     struct plan_advice plan;
+    struct comeback_terms comeback;
+    int efficient_size; /* for a rule with `scale = "efficient"`; 0 if it is not known */
     struct place_terms place;
 };
 

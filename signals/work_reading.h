@@ -3,6 +3,7 @@
 
 #include "base/time.h"
 
+/* The journal has these numbers: add at the end. */
 enum work_unit {
     WORK_COUNTED,  /* whatever the user's query counts */
     WORK_FRACTION, /* of this run: `total` is 1 */

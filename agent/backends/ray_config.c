@@ -75,11 +75,16 @@ static void check_rule(const struct ray_settings *settings, const struct rule *r
                                   text_equal(*name, "job.cost")
                               ? "give the cluster a `pool`"
                               : "give the cluster a policy of its own");
-    if (rule_place(rule) || (rule->scale && rule->scale->kind == SCALE_PLAN))
+    bool seeks = rule->scale && rule->scale->kind == SCALE_EFFICIENT;
+    if (seeks || rule_place(rule) || (rule->scale && rule->scale->kind == SCALE_PLAN))
         setting_fault(faults, settings, "name",
                       "rule \"%s\" %s, which is for jobs only; give Ray cluster \"%s\" a policy "
                       "of its own",
-                      rule->name, rule_place(rule) ? "has a place" : "plans", settings->name);
+                      rule->name,
+                      seeks              ? "seeks the efficient size"
+                      : rule_place(rule) ? "has a place"
+                                         : "plans",
+                      settings->name);
 }
 
 void ray_check(const struct config *config, struct faults *faults)

@@ -80,6 +80,7 @@ struct evaluation {
     msec expiry; /* of an annotation or a grace period; 0 if none expires */
     struct decision decision;
     struct profile_view profile;
+    const char *efficient_detail; /* for the sentence, if a rule with that `scale` wins */
     /* For the steps: the changes that lead to where the planner or a rule wants it; may be NULL. */
     const json_t *node_selector;
     struct {

@@ -11,6 +11,7 @@
  * cost that the planner's then promises. SHARING is the last to observe: whether a share still
  * holds depends on the whole situation. PLACEHOLDERS follows it, to add the room that it holds.
  *   PLACING follows all that add facts, as it has to know which rule is active.
+ *   PROFILES follows all that limit a job, and comes before PLANNER and SHARING, which read it.
  *   DRY_RUN comes before NODES, RECORDER and LEDGER, which read its modelled job.
  */
 #pragma once
@@ -50,6 +51,7 @@ struct work_reading;
     X(HOLDS, holds_module)                                                                         \
     X(QUEUES, queues_module)                                                                       \
     X(BUDGETS, budgets_module)                                                                     \
+    X(PROFILES, profiles_module)                                                                   \
     X(PLANNER, planner_module)                                                                     \
     X(SHARING, sharing_module)                                                                     \
     X(PLACING, placing_module)                                                                     \

@@ -220,6 +220,10 @@ char *job_describe(const struct job *job, const struct evaluation *evaluation)
     for (size_t i = 0; i < COUNT_OF(told); i++)
         if (told[i] && evaluation->details[told[i]] && (i == 0 || told[i] != told[i - 1]))
             buf_printf(&out, " (%s)", evaluation->details[told[i]]);
+    if (evaluation->efficient_detail && decision->voluntary && decision->rule >= 0 &&
+        (!decision->trigger || decision->trigger == REASON_RULE) && decision->blocker < 0 &&
+        policy_rule(job->policy, (size_t)decision->rule)->scale->kind == SCALE_EFFICIENT)
+        buf_printf(&out, " (%s)", evaluation->efficient_detail);
     if (decision->reason != REASON_RENDEZVOUS_HOST)
         add_why_lighter(job, evaluation, &out);
     describe_way(job, evaluation, &out);

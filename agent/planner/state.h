@@ -42,12 +42,12 @@ struct place {
 struct progress_record {
     double done;
     bool by_counter;
-    msec counted;         /* `done` is as of then */
-    msec starting;        /* when the start that is under way, or the last, began */
-    bool working;         /* that start is over */
-    wall_time last_start; /* of the youngest worker */
-    struct plan_pace pace;
-    char region[32]; /* where it last ran */
+    msec counted;          /* `done` is as of then */
+    msec starting;         /* when the start that is under way, or the last, began */
+    bool working;          /* that start is over */
+    wall_time last_start;  /* of the youngest worker */
+    struct plan_pace pace; /* taken from the profile at each look */
+    char region[32];       /* where it last ran */
 };
 
 struct planned_job {
@@ -67,7 +67,6 @@ struct planned_job {
     } unseen;
     double start_counter; /* the counter when the start began */
     struct plan_option started;
-    bool timed; /* the start under way was seen from its beginning */
 
     struct place places[MOST_PLACES];
     int place_count;
@@ -154,7 +153,7 @@ void tables_stop(struct plan_tables *tables);
 
 /* work.c */
 
-/* Adds the work since the last call, and learns from it. `current` is by place. */
+/* Adds the work since the last call. `current` is by place. */
 void work_count(const struct job *job, struct planned_job *planned,
                 const struct evaluation *evaluation, struct plan_option current);
 json_t *planned_job_to_json(const struct planned_job *planned, struct clock clock);

@@ -50,15 +50,6 @@ static void follow_start(struct planned_job *planned, const struct headcount *co
         planned->start_counter = NAN;
     }
     planned->started = current;
-    planned->timed = !is_first && (planned->timed || moved);
-}
-
-static void end_start(struct planned_job *planned, msec stall)
-{
-    planned->progress.working = true;
-    if (planned->timed)
-        profile_add_time(&planned->progress.pace.profile.restart, time_earliest(stall, DAY));
-    planned->timed = false;
 }
 
 /* A worker whose container keeps crashing, or whose node is gone, is still in the phase Running. */
@@ -85,7 +76,6 @@ static void count_by_time(struct planned_job *planned, const struct evaluation *
 {
     struct progress_record *progress = &planned->progress;
     bool was_watched = planned->running >= 0, was_working = progress->working;
-    profile_add_rate(&progress->pace.profile, "", 1, 1, HOUR);
     /* A worker that has gone since the last look may have gone at any time. */
     if (was_watched)
         credit_time(planned, evaluation, int_min(planned->running, count->running),
@@ -96,7 +86,7 @@ static void count_by_time(struct planned_job *planned, const struct evaluation *
     msec resumed = time_latest(progress->starting + progress->pace.restart_prior, planned->joined);
     if (!progress->working && count->running && count->running >= planned->started.size &&
         evaluation->now >= resumed)
-        end_start(planned, resumed - progress->starting);
+        progress->working = true;
     if (was_watched && was_working)
         return;
     /* After an absence, it is credited only as it runs now. */
@@ -116,8 +106,6 @@ static void count_by_counter(const struct job *job, struct planned_job *planned,
     struct progress_record *progress = &planned->progress;
     struct job_progress seen = usage_progress(job, evaluation->warm_at);
     msec span = planned->running < 0 ? 1 : evaluation->now - progress->counted;
-    if (seen.rate.known && count->running)
-        profile_add_rate(&progress->pace.profile, "", count->running, seen.rate.value * 3600, span);
     if (seen.work.known)
         progress->done = fmax(seen.work.value, 0);
     else if (seen.rate.known && planned->running > 0 && count->running)
@@ -126,12 +114,8 @@ static void count_by_counter(const struct job *job, struct planned_job *planned,
     bool advanced = seen.work.known && seen.work.value > planned->start_counter;
     if (seen.work.known && count->running >= planned->started.size)
         planned->start_counter = seen.work.value;
-    if (progress->working || !count->running)
-        return;
-    if (advanced)
-        end_start(planned, evaluation->now - progress->starting);
-    else
-        progress->working = seen.rate.known && seen.rate.value > 0;
+    if (!progress->working && count->running)
+        progress->working = advanced || (seen.rate.known && seen.rate.value > 0);
 }
 
 void work_count(const struct job *job, struct planned_job *planned,
@@ -143,9 +127,14 @@ void work_count(const struct job *job, struct planned_job *planned,
     take_back_unseen(planned, clock);
     if (progress->by_counter != planned->goal.by_counter)
         *progress = (struct progress_record){.by_counter = planned->goal.by_counter};
-    progress->pace.profile.scaling = job->policy->plan->scaling;
     progress->pace.restart_prior = job->policy->plan->restart_cost;
     progress->pace.assumed = !progress->by_counter;
+    plan_pace_take(&progress->pace, &evaluation->profile, job->policy->plan->scaling,
+                   !progress->by_counter);
+    /* Work is credited by time, and training resumes some time after they run. */
+    if (!progress->by_counter)
+        progress->pace.profile.restart.mean =
+            time_latest(progress->pace.profile.restart.mean, progress->pace.restart_prior);
 
     /* The service was frozen, or its clock was set back while it was stopped. */
     if (llabs(evaluation->now - progress->counted) > longest_unwatched)
@@ -199,13 +188,6 @@ static const struct field place_fields[] = {
     {0},
 };
 
-static const struct field rate_fields[] = {
-    {"size", FIELD(struct profile_point, size, INT), .most = MOST_WORKERS},
-    {"rate", FIELD(struct profile_point, rate, REAL)},
-    {"hours", FIELD(struct profile_point, hours, REAL), .most = 100, .capped = true},
-    {0},
-};
-
 static const struct field fields[] = {
     {"saved", PLANNED(saved_at, MOMENT_TEXT)},
     {"done", PLANNED(progress.done, REAL)},
@@ -216,12 +198,6 @@ static const struct field fields[] = {
     {"working", PLANNED(progress.working, BOOL)},
     {"region", PLANNED(progress.region, TEXT)},
     {"moving", PLANNED(left_stopped, WALL_TEXT)},
-    {"restart", PLANNED(progress.pace.profile.restart.mean, INT), .most = DAY},
-    {"restarts", PLANNED(progress.pace.profile.restart.count, INT), .most = 100},
-    {"rates",
-     FIELD_LIST(struct planned_job, progress.pace.profile.points, progress.pace.profile.count,
-                OBJECT),
-     .fields = rate_fields},
     {"places", FIELD_LIST(struct planned_job, places, place_count, OBJECT), .fields = place_fields},
     {0},
 };
@@ -233,16 +209,8 @@ json_t *planned_job_to_json(const struct planned_job *planned, struct clock cloc
 
 void planned_job_from_json(struct planned_job *planned, const json_t *stored, struct clock clock)
 {
-    struct progress_record *progress = &planned->progress;
     codec_read(fields, planned, stored, clock);
     planned->saved_at = 0;
     for (int i = 0; i < planned->place_count; i++)
         planned->places[i].last_price = planned->places[i].price;
-
-    /* Noted again, because the pace relies on each size being there once, and none being zero. */
-    const struct profile read = progress->pace.profile;
-    progress->pace.profile.count = 0;
-    for (const struct profile_point *point = read.points; point < read.points + read.count; point++)
-        profile_add_rate(&progress->pace.profile, "", point->size, point->rate,
-                         (msec)(point->hours * HOUR) + 1);
 }

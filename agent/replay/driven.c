@@ -13,6 +13,7 @@ void driven_begin(struct replay_run *run)
     job_state_init(&driven->state, run->scenario_job->job->size);
     driven->wanted = run->is_watched ? ~0U : policy_facts(policy);
     driven->steered = -1;
+    learning_begin(run);
     if (policy_plans(policy))
         driven->planning = planning_begin(run);
 }
@@ -104,10 +105,20 @@ void driven_observe(const struct replay_run *run, const struct price_sums *place
         facts[FACT_GPU_UTIL] = fact_known(world->usage[run->index].util, 0);
         facts[FACT_GPU_MEMORY] = fact_known(world->usage[run->index].memory, 0);
         facts[FACT_JOB_RATE] = fact_known((double)run->rate / RATE_UNIT, 0);
+        facts[FACT_JOB_ETA] =
+            fact_known(driven->profile.work_left * 3600 / facts[FACT_JOB_RATE].value, 0);
     } else {
-        facts[FACT_GPU_UTIL] = facts[FACT_GPU_MEMORY] = facts[FACT_JOB_RATE] =
+        facts[FACT_JOB_ETA] = facts[FACT_GPU_UTIL] = facts[FACT_GPU_MEMORY] = facts[FACT_JOB_RATE] =
             fact_unknown("the job is starting or warming up");
     }
+    if (!run->scenario_job->job->progress)
+        facts[FACT_JOB_RATE] = facts[FACT_JOB_DONE] = facts[FACT_JOB_ETA] =
+            fact_unknown("the job shows no progress");
+    else if (driven->profile.work_known)
+        facts[FACT_JOB_DONE] =
+            fact_known(driven->profile.work_done / plan_hours(run->scenario_job->job->work), 0);
+    else
+        facts[FACT_JOB_DONE] = facts[FACT_JOB_ETA] = fact_unknown("the job has no `work`");
 }
 
 struct decision driven_foresee(const struct replay_run *run)
@@ -130,6 +141,13 @@ void driven_describe(struct replay_run *run)
                     &driven->decision, &out);
     if (driven->decision.trigger == REASON_SAFETY_NET && driven->planning->plan.verdict.trial)
         buf_add_text(&out, " at the rates measured so far");
+    if (driven->decision.trigger == REASON_RULE &&
+        policy_rule(run->scenario_job->policy, (size_t)driven->decision.rule)->scale->kind ==
+            SCALE_EFFICIENT) {
+        char detail[200];
+        efficient_describe(&driven->learning.advice, detail, sizeof detail);
+        buf_printf(&out, " (%s)", detail);
+    }
     run->message = buf_take(&out);
 }
 

@@ -3,6 +3,7 @@
 
 #include "agent/replay/sim.h"
 #include "policy/plan/advise.h"
+#include "policy/profile/observe.h"
 #include "signals/price_facts.h"
 
 struct planning {
@@ -14,7 +15,8 @@ struct planning {
 };
 
 struct learning {
-    struct profile profile;
+    struct profile profile, *shared; /* the second may be NULL */
+    struct efficient_advice advice;
     msec stalled; /* of the present restart, so far */
     msec warm_at;
     int restarts_timed;
@@ -60,7 +62,10 @@ int driven_change(struct replay_run *run);
 
 /* learning.c */
 
-/* Adds the last step to the profile. Once for each step. */
+void learning_begin(const struct replay_run *run);
+/* For the report; NULL if nothing was learnt. */
+json_t *learning_describe(const struct replay_run *run);
+/* Adds the last step to the profile, and tells the situation and the facts. Once for each step. */
 void learning_follow(const struct replay_run *run);
 
 /* planning.c */

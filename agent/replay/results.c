@@ -1,5 +1,6 @@
 #include "agent/replay/results.h"
 
+#include "agent/replay/driven.h"
 #include "base/number.h"
 
 #include <math.h>
@@ -84,10 +85,19 @@ static void on_progress(void *context, double share)
     replay_progress_show(&((struct replay *)context)->progress, share);
 }
 
+static void on_ended(void *context, const struct replay_run *run)
+{
+    json_t *described = learning_describe(run);
+    json_array_append_new(((struct replay *)context)->profiles,
+                          described ? described : json_null());
+}
+
 static void run_policies(struct replay *replay, struct replay_result *results, json_t *report)
 {
     const struct scenario *scenario = replay->scenario;
-    struct replay_watcher watcher = {replay->decisions ? on_tick : NULL, on_progress, replay};
+    struct replay_watcher watcher = {replay->decisions ? on_tick : NULL, on_progress, replay,
+                                     on_ended};
+    AUTO_JSON *profiles = replay->profiles = json_array();
     replay->progress.stage = "the policy";
     replay_simulate(scenario, &replay_policy_driver, NULL, &watcher, results);
     note_reach(replay, results);
@@ -101,6 +111,7 @@ static void run_policies(struct replay *replay, struct replay_result *results, j
         put_total(row, &own);
         json_set_time(row, "finished", results[i].finished ? results[i].ended : 0);
         json_set_time(row, "deadline", scenario_job->deadline);
+        json_object_set(row, "profile", json_array_get(profiles, i));
     }
 }
 

@@ -19,6 +19,7 @@ struct replay {
     struct text_list compared;
     struct replay_progress progress;
     struct replay_total total; /* of the policies */
+    json_t *profiles;          /* by job, while the policies are run */
     json_t *decisions;         /* NULL unless they are asked for */
     /* By job, over every run so far: what the optimum must cover to be a bound on them all. */
     struct reach {

@@ -109,6 +109,8 @@ static const struct section job_section = {
             {JOB(speeds, LIST), .section = &replay_speed_section, .most = MOST_SPEEDS},
             {JOB(move_cost, MONEY), .fallback = "0"},
             {JOB(speedup, PARSED), .parse = speedup_parse, .release = free},
+            {JOB(profile, TEXT)},
+            {JOB(progress, BOOL), .fallback = "true"},
             {JOB(zones, TEXTS), .most = MOST_REPLAY_SITES},
             {JOB(instance_types, TEXTS), .most = MOST_REPLAY_SITES},
             {JOB(on_demand, BOOL), .fallback = "true"},

@@ -21,7 +21,7 @@ enum replay_capacity {
 
 struct replay_job {
     struct origin origin;
-    const char *name, *policy_name;
+    const char *name, *policy_name, *profile;
     int size, gpus, min, max;
     struct setting_ints sizes;
     bool elastic, restartable;
@@ -35,6 +35,7 @@ struct replay_job {
     struct speedup *speedup;
     struct setting_list speeds; /* of struct replay_speed */
     struct text_list zones, instance_types;
+    bool progress;
     bool on_demand;
     enum replay_capacity capacity_type; /* in its own node selector */
 };

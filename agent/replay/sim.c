@@ -12,6 +12,7 @@ void replay_world_open(struct replay_world *world, const struct scenario *scenar
         .scenario = scenario,
         .offers = xcalloc(2 * scenario->sites.count, sizeof *world->offers),
         .usage = xcalloc(scenario->scenario_jobs.count, sizeof *world->usage),
+        .profiles = xcalloc(scenario->scenario_jobs.count, sizeof(struct profile *)),
     };
     for (int pool = 0; pool < 2 * (int)scenario->sites.count; pool++)
         if (!replay_is_spot(pool) || !scenario->settings->capacity)
@@ -49,6 +50,9 @@ void replay_world_close(struct replay_world *world)
 {
     free(world->offers);
     free(world->usage);
+    for (size_t job = 0; job < world->scenario->scenario_jobs.count; job++)
+        free(world->profiles[job]);
+    free(world->profiles);
 }
 
 int replay_room(const struct replay_run *run, int pool)
@@ -357,6 +361,8 @@ void replay_simulate(const struct scenario *scenario, const struct replay_driver
     else
         take_ticks(&world, runs, driver, watcher);
     for (size_t i = 0; i < count; i++) {
+        if (watcher && watcher->ended)
+            watcher->ended(watcher->context, &runs[i]);
         close_run(driver, &runs[i]);
         results[i] = runs[i].result;
     }

@@ -19,8 +19,9 @@ struct replay_world {
     msec now;
     struct replay_offer *offers; /* by pool */
     struct replay_usage {
-        double util, memory; /* NAN if not known */
-    } * usage;               /* by job */
+        double util, memory;   /* NAN if not known */
+    } * usage;                 /* by job */
+    struct profile **profiles; /* that jobs share, by the first job to name each; else NULL */
     size_t next_event;
     struct replay_cluster *cluster; /* NULL if there is none */
 };
@@ -86,11 +87,12 @@ struct replay_tick {
     double cost, work_hours, useful_work; /* of this tick */
 };
 
-/* Both callbacks are optional. */
+/* The callbacks are optional. */
 struct replay_watcher {
     void (*tick)(void *context, const struct replay_tick *tick);
     void (*progress)(void *context, double share); /* called often */
     void *context;
+    void (*ended)(void *context, const struct replay_run *run);
 };
 
 /* Fills a result for each job. `sizes`, by job, may be NULL for each job's own. */

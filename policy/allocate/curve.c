@@ -1,7 +1,7 @@
 #include "policy/allocate/curve.h"
 
 #include "base/number.h"
-#include "policy/migration/restart_cost.h"
+#include "policy/migration/migration.h"
 
 #include <math.h>
 
@@ -34,8 +34,8 @@ static double work_left(const struct terms *terms)
 static double restart_share(const struct terms *terms, double hours_left)
 {
     const struct situation *situation = terms->situation;
-    msec restart = profile_restart_cost(
-        terms->profile->profile, restart_cost_expected(terms->state, terms->policy, situation));
+    msec restart = profile_restart_cost(terms->profile->profile,
+                                        restart_cost_expected(terms->policy, situation));
     msec lasted = terms->now - time_latest(terms->state->last_change, situation->created);
     return fmin((double)restart / fmax(fmin(hours_left * HOUR, (double)(lasted + restart)), 1), 1);
 }

@@ -1,9 +1,11 @@
 #include "policy/migration/comeback.h"
 
 #include "base/number.h"
-#include "policy/migration/restart_cost.h"
+#include "policy/migration/migration.h"
 #include "policy/rules.h"
 #include "policy/spread.h"
+
+#include <math.h>
 
 static const struct rule *winner_of(const struct policy *policy, const struct decision *decision)
 {
@@ -19,16 +21,20 @@ bool comeback_is_due(const struct decision_context *context, const struct decisi
     return !rule || (rule->scale->kind != SCALE_PLAN && decision->asked > context->size);
 }
 
-/* The job's restart stops all `target` workers, and the new ones work until the next reclaim. */
+/* The restart stops all its workers, and the new ones work until the next reclaim, or the end. */
 static bool pays(const struct decision_context *context, int target, struct decision *decision)
 {
     const struct fact *rate = &context->facts->of[FACT_PREEMPT_RATE];
+    const struct comeback_terms *terms = &context->situation->comeback;
+    double gain = (target - context->size) * (1 - terms->wasted_percent / 100.0);
+    double cost = (double)restart_cost_expected(context->policy, context->situation);
+    double horizon = (double)LONGEST_DURATION;
     /* On on-demand, the rate is that of the pools that it left. */
-    if (!rate->known || rate->value <= 0 || context->situation->place.at == PLACE_ON_DEMAND)
-        return true;
-    double horizon = (double)HOUR / (rate->value * target);
-    msec cost = restart_cost_expected(context->state, context->policy, context->situation);
-    if ((target - context->size) * horizon > (double)target * (double)cost)
+    if (rate->known && rate->value > 0 && context->situation->place.at != PLACE_ON_DEMAND)
+        horizon = fmin(horizon, (double)HOUR / (rate->value * target));
+    if (terms->minutes_left)
+        horizon = fmin(horizon, (double)(terms->minutes_left * MINUTE));
+    if (gain * horizon > (context->size + gain) * cost)
         return true;
     decision->migration.horizon = (msec)horizon;
     return false;

@@ -1,6 +1,5 @@
 /* Migrations and comebacks as sentences. */
 #include "policy/migration/migration.h"
-#include "policy/migration/restart_cost.h"
 
 static const char *way_text(enum migration_way way)
 {
@@ -109,11 +108,14 @@ bool migration_describe(const struct policy *policy, const struct situation *sit
                    count.flagged, count.flagged == 1 ? " is" : "s are");
     } else if (reason == REASON_COMEBACK) {
         buf_printf(out, "it had %d workers before it lost some", state->migration.comeback);
+    } else if (reason == REASON_RESTART_COST && situation->comeback.wasted_percent == 100) {
+        buf_add_text(out, "it was measured to be no faster with them");
     } else if (reason == REASON_RESTART_COST) {
-        buf_printf(out,
-                   "a restart takes %s, which it would not make up before the next reclaim, "
-                   "expected in %s",
-                   in_seconds(restart_cost_expected(state, policy, situation)).text,
+        buf_printf(out, "a restart takes %s, which it would not make up before %s, expected in %s",
+                   in_seconds(restart_cost_expected(policy, situation)).text,
+                   decision->migration.horizon == situation->comeback.minutes_left * MINUTE
+                       ? "its end"
+                       : "the next reclaim",
                    in_seconds(decision->migration.horizon).text);
     } else {
         return false;

@@ -2,7 +2,6 @@
 
 #include "base/number.h"
 #include "policy/loss.h"
-#include "policy/migration/restart_cost.h"
 #include "policy/restart.h"
 #include "policy/spread.h"
 
@@ -12,12 +11,19 @@
 #define COUNTING_ROOM SECOND
 /* By then the others have regrouped or failed, and a signal would save nothing more. */
 #define REGROUPED MINUTE
+#define USUAL_START MINUTE
 
 msec migration_save_time(const struct policy *policy, const struct situation *situation)
 {
     if (situation->save_time)
         return situation->save_time;
     return policy->has_save_time ? policy->save_time : situation->grace;
+}
+
+msec restart_cost_expected(const struct policy *policy, const struct situation *situation)
+{
+    return situation->restart_cost ? situation->restart_cost
+                                   : migration_save_time(policy, situation) + USUAL_START;
 }
 
 enum migration_way migration_way(const struct policy *policy, const struct situation *situation)
@@ -50,8 +56,12 @@ void migration_follow(struct job_state *state, const struct policy *policy,
     struct headcount count = situation_count(situation);
     int size = situation_size(situation);
     bool whole = count.running + count.succeeded >= size;
-    if (situation->barred == REASON_CLUSTER_UNKNOWN || situation->barred == REASON_MALFORMED ||
-        situation->restart.stopped)
+    if (situation->barred == REASON_CLUSTER_UNKNOWN)
+        return;
+    if (situation->restart.stopped && !own->is_stopped)
+        own->stopped_at = now;
+    own->is_stopped = situation->restart.stopped;
+    if (situation->barred == REASON_MALFORMED || own->is_stopped)
         return;
     if (policy->on_preemption != ON_PREEMPTION_MIGRATE || !situation->counts_workers) {
         own->comeback = 0;
@@ -313,7 +323,7 @@ enum reason migration_stop_waiting(const struct decision_context *context,
         return REASON_NONE;
     /* To wait as long as a restart takes is never more than twice as bad as to know the future. */
     msec due = time_latest(count->unplaced_since, context->state->last_change) +
-               time_earliest(restart_cost_expected(context->state, context->policy, situation),
+               time_earliest(restart_cost_expected(context->policy, situation),
                              context->policy->pending_timeout);
     if (context->now < due) {
         decision->next_look = time_earliest(decision->next_look, due);

@@ -6,8 +6,8 @@
  * workers stop together and start again at the largest allowed size that fits. A job that cannot be
  * stopped as a whole, or need not be, loses only its doomed workers: that is the lighter way.
  *
- * comeback.h brings a job that went on smaller back to its size, and restart_cost.h measures what
- * that takes. A risk hint can start the same restart, but only into room that is there.
+ * comeback.h brings a job that went on smaller back to its size. A risk hint can start the same
+ * restart, but only into room that is there.
  */
 #pragma once
 
@@ -18,6 +18,8 @@
 
 /* How long the job's workers need from SIGTERM until they have saved. */
 msec migration_save_time(const struct policy *policy, const struct situation *situation);
+/* How long a restart keeps the job from training: as measured or, until then, a cautious guess. */
+msec restart_cost_expected(const struct policy *policy, const struct situation *situation);
 enum migration_way migration_way(const struct policy *policy, const struct situation *situation);
 /* Whether a move might only put workers on the doomed nodes again. */
 bool migration_could_return(const struct situation *situation);

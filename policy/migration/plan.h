@@ -27,7 +27,7 @@ struct migration_plan {
     enum migration_cue cue;
     int lacking;  /* workers that have to move, and have no place yet */
     int waiting;  /* workers that it starts with although they have none */
-    msec horizon; /* until the next reclaim is expected, if that is too soon for a comeback */
+    msec horizon; /* until the next reclaim or its end, if that is too soon for a comeback */
 };
 
 struct migration_state {
@@ -39,6 +39,4 @@ struct migration_state {
 
     msec stopped_at; /* when gputide last stopped all of its workers */
     bool is_stopped; /* and has yet to start them */
-    bool is_timed;   /* the restart that began then is being measured */
-    msec restart_cost;
 };

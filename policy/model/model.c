@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/number.h"
-#include "policy/migration/restart_cost.h"
+#include "policy/migration/migration.h"
 #include "policy/nodes/whole_nodes.h"
 #include "policy/plan/market.h"
 
@@ -156,6 +156,7 @@ static void model_facts(const struct model *model, const struct policy *policy,
         of[FACT_JOB_COST].value -= turn->hourly.saving;
         if (turn->unpriced)
             of[FACT_JOB_COST] = fact_unknown("a worker has no price");
+        of[FACT_JOB_EFFICIENCY] = fact_unknown("the job has not really had this size");
         of[FACT_JOB_RATE].value *= (double)size / int_max(real_size, 1);
         of[FACT_JOB_ETA].value *= (double)real_size / int_max(size, 1);
     }
@@ -171,8 +172,6 @@ static void resize(struct model *model, const struct policy *policy, const struc
     bool by_rule = decision->trigger == REASON_RULE || decision->trigger == REASON_PLAN;
     memcpy(model->sizes, decision->sizes, sizeof model->sizes);
     job_state_changed(&model->state, policy, decision, now);
-    /* A restart that takes no time is no measure of one. */
-    model->state.migration.is_timed = false;
     text_copy(model->cause, sizeof model->cause,
               by_rule ? policy_rule(policy, (size_t)decision->rule)->name
                       : reason_name(decision->trigger));
@@ -184,8 +183,7 @@ static void resize(struct model *model, const struct policy *policy, const struc
     /* The real job lost a worker too if that was the cause, and restarted for it. */
     if (real->holdings->idle || decision->trigger == REASON_RECLAIM)
         return;
-    double lost = decision->target *
-                  plan_hours(restart_cost_expected(&model->state, policy, &turn->situation));
+    double lost = decision->target * plan_hours(restart_cost_expected(policy, &turn->situation));
     turn->once.work = -lost * real->holdings->worker_gpus;
     turn->once.same_work_saving = turn->unpriced ? 0 : -lost * model->usual_price;
 }

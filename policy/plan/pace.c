@@ -8,7 +8,6 @@ void plan_pace_take(struct plan_pace *pace, const struct profile_view *view, dou
     static const struct profile empty;
     pace->profile = *(view->profile ? view->profile : &empty);
     pace->profile.scaling = scaling;
-    pace->profile.inherited = false;
     text_copy(pace->gpu_type, sizeof pace->gpu_type, view->gpu_type ? view->gpu_type : "");
     if (pace->assumed)
         profile_forget_rates(&pace->profile);

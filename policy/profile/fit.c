@@ -149,3 +149,8 @@ int profile_largest_trusted(const struct profile *profile, const char *gpu_type)
         largest = int_max(largest, curve.points[i]->size);
     return 2 * largest;
 }
+
+double profile_gain(int from, double from_rate, int to, double to_rate)
+{
+    return (to_rate / from_rate - 1) / ((double)to / from - 1);
+}

@@ -9,7 +9,7 @@
 
 /* In hours. */
 static const double most_evidence = 2; /* so that a job that slows down is soon noticed */
-static const double enough_evidence = 5.0 / 60;
+static const double enough_evidence = 5.0 / 60, settled_evidence = 0.5;
 static const double lasting_drift = 15.0 / 60; /* longer than an evaluation or a checkpoint */
 
 static const double drift_factor = 1.25;
@@ -52,13 +52,14 @@ static struct profile_point *point_for(struct profile *profile, const char *gpu_
     return weakest;
 }
 
-static void add_reading(struct profile_point *point, double rate, double hours)
+static void add_reading(struct profile_point *point, double rate, double hours, bool is_usual)
 {
+    bool is_settled = point->usual && point->hours >= settled_evidence;
     double weight = hours / (point->hours + hours), gap = rate - point->rate;
     point->rate += gap * weight;
     point->variance = (1 - weight) * (point->variance + weight * pow(gap / point->rate, 2));
     point->hours = fmin(point->hours + hours, most_evidence);
-    if (!point->usual && point->hours >= enough_evidence)
+    if (is_usual && !is_settled && point->hours >= enough_evidence)
         point->usual = point->rate;
 }
 
@@ -67,25 +68,14 @@ static bool differs(double rate, double expected, double error)
     return fabs(log(rate / expected)) > log(drift_factor) + 2 * error;
 }
 
-/* Another run may start at a size that the last never had, so there the fit is the test. */
-static bool disagrees(const struct profile *profile, const char *gpu_type, int size, double rate)
-{
-    if (profile->inherited) {
-        struct speed expected = profile_speed(profile, gpu_type, size);
-        return expected.rate > 0 && differs(rate, expected.rate, expected.error);
-    }
-    const struct profile_point *point = profile_find(profile, gpu_type, size);
-    return point && point->usual > 0 && differs(rate, point->usual, 0);
-}
-
 static bool follow_drift(struct profile *profile, const char *gpu_type, int size, double rate,
                          double hours)
 {
     struct profile_point *drift = &profile->drift;
     if (!is_at(drift, gpu_type, size) || differs(rate, drift->rate, 0))
         begin_point(drift, gpu_type, size);
-    add_reading(drift, rate, hours);
-    if (drift->hours < lasting_drift && !profile->inherited)
+    add_reading(drift, rate, hours, true);
+    if (drift->hours < lasting_drift)
         return false;
     profile->points[0] = *drift;
     profile_forget_rates(profile);
@@ -100,25 +90,78 @@ bool profile_add_rate(struct profile *profile, const char *gpu_type, int size, d
     if (size <= 0 || span <= 0 || !isnormal(rate) || rate < 0)
         return false;
     double hours = (double)span / HOUR;
-    if (!disagrees(profile, gpu_type, size, rate))
+    const struct profile_point *known = profile_find(profile, gpu_type, size);
+    if (!known || !known->usual || !differs(rate, known->usual, 0))
         profile->drift.size = 0;
     else if (follow_drift(profile, gpu_type, size, rate, hours))
         return true;
-    profile->inherited = false;
-    add_reading(point_for(profile, gpu_type, size), rate, hours);
+    add_reading(point_for(profile, gpu_type, size), rate, hours, !profile->drift.size);
     return false;
 }
 
 void profile_forget_rates(struct profile *profile)
 {
     profile->count = profile->drift.size = 0;
-    profile->inherited = false;
+}
+
+/* The factor from the shared rates to the job's own; 0 if none can be told, -1 if they differ. */
+static double compare(const struct profile *own, const struct profile *shared, double hours,
+                      bool by_shape)
+{
+    double factor = 0;
+    for (const struct profile_point *point = own->points; point < own->points + own->count;
+         point++) {
+        struct speed other = profile_speed(shared, point->gpu_type, point->size);
+        if (point->hours < hours || other.basis < (by_shape ? SPEED_MEASURED : SPEED_FITTED))
+            continue;
+        if (!factor)
+            factor = by_shape ? point->rate / other.rate : 1;
+        if (differs(point->rate, other.rate * factor, other.error))
+            return -1;
+    }
+    return factor;
+}
+
+static void share_time(struct profile_time *own, struct profile_time *shared)
+{
+    if (own->longest)
+        *shared = *own;
+    else
+        *own = (struct profile_time){.mean = shared->mean, .count = int_min(shared->count, 1)};
+}
+
+void profile_share(struct profile *own, struct profile *shared, msec enough, bool by_shape)
+{
+    share_time(&own->restart, &shared->restart);
+    share_time(&own->save, &shared->save);
+    double hours = fmin((double)enough / HOUR, most_evidence);
+    int ready = 0;
+    for (int i = 0; i < own->count; i++)
+        ready += own->points[i].hours >= hours;
+    if (!ready)
+        return;
+    /* What a job that has changed left there is out of date, whatever its shape. */
+    double factor =
+        own->changes || own->unit != shared->unit ? -1 : compare(own, shared, hours, by_shape);
+    for (int i = 0; factor > 0 && i < shared->count && own->count < MOST_PROFILE_POINTS; i++) {
+        struct profile_point point = shared->points[i];
+        point.rate *= factor;
+        point.usual *= factor;
+        if (!profile_find(own, point.gpu_type, point.size))
+            own->points[own->count++] = point;
+    }
+    if (!factor && ready < shared->count)
+        return;
+    memcpy(shared->points, own->points, sizeof own->points);
+    shared->count = own->count;
+    shared->unit = own->unit;
 }
 
 void profile_add_time(struct profile_time *time, msec took)
 {
     time->count = int_min(time->count + 1, times_remembered);
     time->mean += (took - time->mean) / time->count;
+    time->longest = time_latest(took, time->longest + (took - time->longest) / times_remembered);
 }
 
 msec profile_restart_cost(const struct profile *profile, msec guess)

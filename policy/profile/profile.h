@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "base/time.h"
+#include "base/json.h"
 
 enum {
     MOST_PROFILE_POINTS = 32,
@@ -20,12 +20,13 @@ struct profile_point {
     double rate;
     double variance; /* of the readings, relative to `rate` */
     double hours;    /* of evidence */
-    double usual;    /* `rate` when there was first enough evidence; else 0 */
+    double usual;    /* `rate` over its first half hour; 0 until there is enough evidence */
 };
 
-/* The mean of the last few. */
+/* Of the last few. */
 struct profile_time {
     msec mean;
+    msec longest; /* 0 if only another run has been timed */
     int count;
 };
 
@@ -38,8 +39,8 @@ struct profile {
 
     /* Readings in a row that disagree with what is known. */
     struct profile_point drift;
-    bool inherited; /* from another run, and no reading of this one has borne it out yet */
-    int changes;    /* how often the job was found changed, and its rates forgotten */
+    int changes; /* how often the job was found changed, and its rates forgotten */
+    int unit;    /* the caller's number for the unit of work */
 
     /* With one size measured, the rate grows as the size to this power; 0 for a usual value. */
     double scaling;
@@ -64,6 +65,7 @@ struct profile_view {
     const char *gpu_type;          /* that it runs on, or last ran on */
     bool work_known;
     double work_left, work_done; /* in the unit of the rates */
+    msec read_at;                /* of those two */
 };
 
 /* The job ran at `rate` for `span`. True if that showed it to have changed. */
@@ -72,6 +74,18 @@ bool profile_add_rate(struct profile *profile, const char *gpu_type, int size, d
 void profile_add_time(struct profile_time *time, msec took);
 /* Its rates no longer apply, as when its progress is counted in another unit. */
 void profile_forget_rates(struct profile *profile);
+/*
+ * Has a job's profile and that of its earlier runs learn from each other, if their rates agree at
+ * the sizes that the job has had for `enough`. If they do not, the job's replace the others.
+ * `by_shape`: each run has a scale of its own, as when rates are fractions of the run.
+ */
+void profile_share(struct profile *own, struct profile *shared, msec enough, bool by_shape);
+
+/* As the journal stores it. */
+json_t *profile_to_json(const struct profile *profile);
+void profile_from_json(struct profile *profile, const json_t *stored);
+/* For `explain` and `replay`, with rates for each `per`. NULL if nothing is known. */
+json_t *profile_describe(const struct profile_view *view, msec per);
 
 /* These accept a NULL profile, which knows nothing, and a NULL type, which is "". */
 
@@ -81,5 +95,7 @@ const struct profile_point *profile_find(const struct profile *profile, const ch
 struct speed profile_speed(const struct profile *profile, const char *gpu_type, int size);
 /* Twice the largest size measured on that type; 0 if none has been. */
 int profile_largest_trusted(const struct profile *profile, const char *gpu_type);
+/* What a worker added between two sizes gives, over what each gave at the smaller. */
+double profile_gain(int from, double from_rate, int to, double to_rate);
 /* The time without work: the save and the start, as measured; or else `guess`. */
 msec profile_restart_cost(const struct profile *profile, msec guess);

@@ -27,6 +27,7 @@ def begin():
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--save-every", type=int, default=30)
     parser.add_argument("--step-seconds", type=float, default=6, help="on one worker alone")
+    parser.add_argument("--flat-from", type=int, default=1000, help="more workers add no speed")
     parser.add_argument("--save-seconds", type=float, default=4)
     return parser.parse_args()
 
@@ -47,7 +48,7 @@ class Model(torch.nn.Module):
             torch.nn.Linear(8, 64), torch.nn.Tanh(), torch.nn.Linear(64, 1))
 
     def forward(self, inputs):
-        time.sleep(self.options.step_seconds / workers())
+        time.sleep(self.options.step_seconds / min(workers(), self.options.flat_from))
         targets = inputs.sin().sum(dim=1, keepdim=True)
         return {"loss": (self.layers(inputs) - targets).square().mean()}
 
