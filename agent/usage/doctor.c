@@ -99,10 +99,9 @@ static void diagnose_query(const struct usage *usage, const struct job *job, int
 void usage_diagnose(void *self, struct job *job, const struct evaluation *evaluation,
                     struct doctor *doctor)
 {
-    (void)evaluation;
     const struct usage *usage = self;
     if (job && usage->logs.settings)
-        usage_diagnose_logs(usage, job, doctor);
+        usage_diagnose_logs(usage, job, evaluation->warm_at, doctor);
     if (!job || !usage->gpus.provider)
         return;
     diagnose_gpus(usage, job, doctor);

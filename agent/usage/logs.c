@@ -227,8 +227,9 @@ static const char *unit_name(enum work_unit unit)
     return names[unit];
 }
 
+/* Without figures it stays the same, as a warning must if it is to be told once. */
 static char *describe(const struct usage *usage, const struct job *job,
-                      const struct job_progress *seen)
+                      const struct job_progress *seen, bool with_figures)
 {
     const struct log_subject *log = &usage_of(job)->log;
     AUTO_BUF text = BUF(4 * KIB);
@@ -239,12 +240,12 @@ static char *describe(const struct usage *usage, const struct job *job,
     else
         buf_printf(&text, "reads %s from pod %s", log_form_name(log->track.line.form), log->pod);
     buf_printf(&text, ", in %s", unit_name(seen->unit));
-    if (seen->done.known)
-        buf_printf(&text, ": %.1f%% done", 100 * seen->done.value);
-    else
-        buf_printf(&text, ": %s", fact_format(seen->work.value).text);
     msec age = agent_now(usage->agent) - seen->work.as_of;
-    buf_printf(&text, ", %s ago", duration_format(age - age % SECOND).text);
+    struct short_text ago = duration_format(age - age % SECOND);
+    if (with_figures && seen->done.known)
+        buf_printf(&text, ": %.1f%% done, %s ago", 100 * seen->done.value, ago.text);
+    else if (with_figures)
+        buf_printf(&text, ": %s, %s ago", fact_format(seen->work.value).text, ago.text);
     if (!seen->done.known)
         buf_printf(&text, "; %s", seen->done.note);
     return buf_take(&text);
@@ -254,7 +255,7 @@ void usage_describe_logs(const struct usage *usage, const struct job *job, json_
 {
     const struct log_subject *log = &usage_of(job)->log;
     struct job_progress seen = usage_logged_progress(usage, job, 0);
-    AUTO_FREE char *text = describe(usage, job, &seen);
+    AUTO_FREE char *text = describe(usage, job, &seen, true);
     module_remark(row, "progress", "%s", text);
     if (!seen.work.known)
         return;
@@ -266,17 +267,20 @@ void usage_describe_logs(const struct usage *usage, const struct job *job, json_
         json_set_real(progress, "total", seen.total);
 }
 
-void usage_diagnose_logs(const struct usage *usage, const struct job *job, struct doctor *doctor)
+void usage_diagnose_logs(const struct usage *usage, const struct job *job, msec warm_at,
+                         struct doctor *doctor)
 {
     const struct log_subject *log = &usage_of(job)->log;
     struct job_progress seen = usage_logged_progress(usage, job, 0);
-    AUTO_FREE char *text = describe(usage, job, &seen);
+    AUTO_FREE char *text = describe(usage, job, &seen, seen.done.known);
     unsigned facts = policy_facts(job->policy);
     bool is_needed = facts & (FACT_BIT(FACT_JOB_DONE) | FACT_BIT(FACT_JOB_ETA)) ||
                      (facts & FACT_BIT(FACT_JOB_RATE) && !seen.work.known);
-    enum verdict verdict = seen.done.known || !log->running_since ? VERDICT_OK
-                           : is_needed                            ? VERDICT_PROBLEM
-                                                                  : VERDICT_WARNING;
+    bool is_starting = !log->running_since ||
+                       (agent_now(usage->agent) < warm_at && !log->failures && !seen.work.known);
+    enum verdict verdict = seen.done.known || is_starting ? VERDICT_OK
+                           : is_needed                    ? VERDICT_PROBLEM
+                                                          : VERDICT_WARNING;
     doctor_find(doctor, verdict, "progress", "%s%s", text,
                 text_equal(text, NO_LINE)
                     ? "; set `pattern`, or print a tqdm bar (under Lightning, TQDMProgressBar). "

@@ -67,7 +67,8 @@ void usage_update_logs(struct usage *usage, struct job *job, msec now);
 struct job_progress usage_logged_progress(const struct usage *usage, const struct job *job,
                                           msec warm_at);
 void usage_describe_logs(const struct usage *usage, const struct job *job, json_t *row);
-void usage_diagnose_logs(const struct usage *usage, const struct job *job, struct doctor *doctor);
+void usage_diagnose_logs(const struct usage *usage, const struct job *job, msec warm_at,
+                         struct doctor *doctor);
 
 /* In doctor.c. */
 void usage_diagnose(void *self, struct job *job, const struct evaluation *evaluation,

@@ -5,6 +5,10 @@
 
 #include <string.h>
 
+enum {
+    SHORTEST_BUILT_IN = 20
+};
+
 static const struct {
     enum log_form form;
     const char *pattern;
@@ -49,7 +53,8 @@ static bool read_line(const char *line, bool has_ended, const struct log_forms *
 {
     if (forms->pattern && has_ended && match(forms->pattern, LOG_PATTERN, line, read))
         return true;
-    if (!forms->built_in)
+    /* Leaving out short lines bounds how many are looked at in one turn of the loop. */
+    if (!forms->built_in || strnlen(line, SHORTEST_BUILT_IN) < SHORTEST_BUILT_IN)
         return false;
     *read = (struct log_line){.samples = -1, .epoch = -1};
     if (log_bar_read(line, read))
