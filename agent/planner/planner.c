@@ -25,6 +25,8 @@ static struct planned_job *take_up(struct planning *self, struct job *job)
         (*slot)->running = -1;
         planned_job_from_json(*slot, json_object_get(self->unclaimed, job->uid),
                               journal_clock(job->agent->journal));
+        (*slot)->goal.logged_total =
+            json_number_value(json_at(json_object_get(self->unclaimed, job->uid), "logged_total"));
         json_object_del(self->unclaimed, job->uid);
     }
     return *slot;
@@ -97,13 +99,14 @@ static void update(void *context, struct job *job, const struct evaluation *eval
     const char *trouble = NULL;
     if (!policy_plans(job->policy)) {
         trouble = "";
-    } else if (!goal_read(job->workload, &planned->goal, &error)) {
-        planned->goal = (struct goal){0};
+    } else if (!goal_read(job, &planned->goal, &error)) {
         trouble = error.text;
     } else if (barred == REASON_FINISHED) {
         trouble = "it has finished";
     } else if (barred == REASON_CLUSTER_UNKNOWN || barred == REASON_MALFORMED || !has_shapes(job)) {
         trouble = "its workers cannot be seen";
+    } else if (!goal_follow_log(job, &planned->goal, &error)) {
+        trouble = error.text;
     }
     if (trouble) {
         planned->running = -1;
@@ -140,6 +143,8 @@ static void save(struct job *job, struct planned_job *planned)
 {
     planned->saved_at = agent_now(job->agent);
     AUTO_JSON *stored = planned_job_to_json(planned, journal_clock(job->agent->journal));
+    if (planned->goal.logged_total)
+        json_set_real(stored, "logged_total", planned->goal.logged_total);
     journal_put(job->agent->journal, PLANS_SPACE, job->uid, stored);
 }
 

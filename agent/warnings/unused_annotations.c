@@ -29,7 +29,7 @@ static void find_in_goal(const struct job *job, struct text_list *sentences)
     const char *keys = has_work && has_deadline ? ANNOTATION_WORK ", like " ANNOTATION_DEADLINE ","
                        : has_work               ? ANNOTATION_WORK
                                                 : ANNOTATION_DEADLINE;
-    struct goal goal;
+    struct goal goal = {0};
     struct error error;
     /* By itself, a count is the total of job.done. */
     if (!has_deadline && (!has_work || (usage->progress && usage_stated_work(job))))
@@ -39,7 +39,7 @@ static void find_in_goal(const struct job *job, struct text_list *sentences)
                                "has no effect, as policy %s has no rule with scale = \"plan\"; add "
                                "one, or label the job for a policy that has",
                                job->policy->name);
-    else if (!goal_read(job->workload, &goal, &error))
+    else if (!goal_read(job, &goal, &error))
         annotations_add_unused(sentences, keys, "has no effect, as the job has no plan: %s",
                                error.text);
     else if (goal.by_counter && !usage->progress)

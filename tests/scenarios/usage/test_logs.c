@@ -286,6 +286,31 @@ TEST(logs, a_job_that_prints_nothing_after_a_resize_has_not_recovered)
     CHECK(isinf(FACT(DONE)));
 }
 
+TEST(logs, a_deadline_needs_no_work_annotation)
+{
+    const char *policy = "min = 2; max = 2; rules = ({ name = 'due'; scale = 'plan'; });";
+    PRINTING scene;
+    REQUIRE(printing_start(&scene, 2, READS_LOGS, policy));
+    sim_annotate(scene.rig.sim, scene.job, "gputide/deadline", "10h");
+    settle(&scene);
+    CHECK_HAS(printing_explained(&scene), "its work is not known, as no progress line");
+    printing_train(&scene, "", 0, 0, 360, 3600, STEP);
+    settle(&scene);
+    AUTO_JSON *row = rig_explain(&scene.rig, "bert");
+    CHECK_NEAR(json_number_value(json_at(row, "plan.work_done")), 0.1, 1e-4);
+    CHECK_NEAR(json_number_value(json_at(row, "plan.slack_seconds")), 7.8 * 3600, 0.3 * 3600);
+    CHECK_HAS(printing_explained(&scene), "0.1 of 1 done (measured)");
+    CHECK(!strstr(printing_explained(&scene), "has no effect"));
+
+    /* The plan outlasts the service and the log. */
+    host_stop(&scene.rig.host);
+    printing_rotate(&scene);
+    REQUIRE(printing_configure(&scene, READS_LOGS, policy));
+    settle(&scene);
+    CHECK(isinf(FACT(DONE)));
+    CHECK_HAS(printing_explained(&scene), "0.1 of 1 done (measured)");
+}
+
 static void report_status(struct printing *scene, int percent, int seconds_left)
 {
     sim_server_merge(&scene->rig.sim->server, "trainjobs", SIM_NAMESPACE, "bert",
