@@ -107,8 +107,8 @@ static void check_usage(void *values, struct faults *faults)
     if (usage->gpu ? gpu_provider_of(usage->gpu) != &exporter_provider
                    : was_written(&usage->origin, "gpu"))
         return;
-    bool asks = usage->progress && (was_written(&usage->progress->origin, "counter") ||
-                                    was_written(&usage->progress->origin, "rate"));
+    bool asks = usage->progress && (usage->progress->counter || usage->progress->rate) &&
+                !progress_reads_logs(usage->progress);
     const char *key = asks ? "progress" : "metrics";
     if (asks || usage->metrics.count)
         setting_fault(faults, values, key,

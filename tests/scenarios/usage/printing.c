@@ -89,7 +89,8 @@ void printing_say(struct printing *scene, const char *format, ...)
         size = size < 16 * KIB ? size : 16 * KIB;
         struct printed entry = {.time = node_time(scene), .text = xstrndup(held->data, size)};
         text_copy(entry.pod, sizeof entry.pod,
-                  sim_worker(scene->rig.sim, scene->job, scene->rank)->name);
+                  scene->pod ? scene->pod
+                             : sim_worker(scene->rig.sim, scene->job, scene->rank)->name);
         VEC_PUSH(&scene->log, entry);
         buf_drop_front(held, size);
     }

@@ -21,6 +21,7 @@ struct printing {
 
     /* A test may set these. */
     int rank;         /* that prints */
+    const char *pod;  /* that prints instead; may be NULL */
     bool holds_back;  /* as containerd does: until a line ends, or has 16 KiB */
     msec skew;        /* of the nodes' clocks */
     const char *fail; /* the server's answer to every read */

@@ -190,6 +190,27 @@ TEST(logs, nothing_that_happens_to_a_log_gives_a_wrong_rate)
     }
 }
 
+TEST(logs, a_master_is_read_though_it_is_no_worker)
+{
+    PRINTING scene;
+    REQUIRE(printing_start(&scene, 1, PATTERN, ""));
+    struct sim *sim = scene.rig.sim;
+    sim_delete_job(sim, scene.job);
+    scene.job = sim_create_job(
+        sim, &(struct sim_job_spec){
+                 .name = "bert", .label = "team=ml", .size = 2, .kind = SIM_PYTORCH_JOB});
+    REQUIRE(printing_configure(&scene, PATTERN, ""));
+    rig_play(&scene.rig, MINUTE);
+    json_t *master = json_deep_copy(
+        sim_server_get(&sim->server, "pods", SIM_NAMESPACE, sim_worker(sim, scene.job, 0)->name));
+    json_set_text(json_at(master, "metadata"), "name", scene.pod = "bert-master-0");
+    json_object_del(json_at(master, "metadata"), "uid");
+    json_object_del(json_at(master, "metadata"), "labels");
+    sim_server_put(&sim->server, "pods", master);
+    count_up(&scene, 0, 20, 100, STEP);
+    CHECK_HAS(printing_explained(&scene), "from pod bert-master-0");
+}
+
 TEST(logs, where_all_workers_print_one_is_read)
 {
     PRINTING scene;
