@@ -235,9 +235,8 @@ static void progressed(void *self, struct job *job, const struct work_reading *r
                     labels_get(job->workload->annotations, ANNOTATION_PREFIX "work");
     int ready = own->saved_ready;
     take_news(self, job,
-              sampler_read(&own->sampler, own->profile,
-                           (struct sampler_mark){reading->time, reading->done}, reading->follows,
-                           compares));
+              sampler_read(&own->sampler, own->profile, reading->time, reading->done,
+                           reading->follows, compares));
     if (own->saved_ready != ready)
         job_touch(job);
 }

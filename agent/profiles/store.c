@@ -57,6 +57,7 @@ static void keep_planners(void *context, const char *uid, const json_t *stored)
     struct profile_store *store = context;
     struct profile profile;
     profile_from_json(&profile, stored);
+    profile.restart.longest = profile.restart.mean;
     if (!json_true_at(stored, "by_counter"))
         profile_forget_rates(&profile);
     if (json_object_get(store->unclaimed, uid) || (!profile.count && !profile.restart.count))

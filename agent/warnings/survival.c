@@ -183,7 +183,11 @@ static void diagnose(void *context, struct job *job, const struct evaluation *ev
     if (!migrates && !restart_is_wanted(job->policy, situation))
         return;
     msec save = migration_save_time(job->policy, situation);
-    bool found = check_time(doctor, shutdown, save);
+    /* A save that was cut short measures too little, and migration's own figure has a margin. */
+    msec needed = job->policy->has_save_time ? job->policy->save_time
+                  : situation->save_time     ? evaluation->profile.profile->save.longest
+                                             : save;
+    bool found = check_time(doctor, shutdown, needed);
     found |= check_signal(doctor, shutdown);
     found |= check_last_call(doctor, shutdown, situation);
     found |= migrates && check_save_time(doctor, job->policy, save);

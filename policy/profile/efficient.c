@@ -163,13 +163,13 @@ static int try_within_passed(const struct search *search, const struct efficient
                                                                                            : 0;
 }
 
-/* Growth may never find room, and must not keep a job that is too large from being found out. */
+/* The first trial may be blocked for good, as by a lack of room. The other is then made. */
 static bool grows_first(const struct search *search)
 {
     const struct policy *policy = search->policy;
     msec patience = 2 * (policy->warmup + policy->scale_out_interval) + policy->pending_timeout;
     const struct profile_point *only = search->curve.points;
-    return only->size <= small_job && only->hours < fmin(hours_of(patience), 1.9);
+    return (only->size <= small_job) == (only->hours < fmin(hours_of(patience), 1.9));
 }
 
 static int find_trial(const struct search *search, int best, const struct efficient_advice *advice)

@@ -65,7 +65,9 @@ void profile_observe(const struct profile_view *view, const struct policy *polic
                      struct facts *facts, struct efficient_advice *advice)
 {
     int size = situation_size(situation);
-    situation->save_time = cautious_save_time(view->profile, situation->grace);
+    /* Where training copes with a worker leaving, it is not SIGTERM that makes it save. */
+    situation->save_time =
+        situation->restart.copes ? 0 : cautious_save_time(view->profile, situation->grace);
     situation->restart_cost = profile_restart_cost(view->profile, 0);
     situation->comeback = weigh_comeback(view, size, state->migration.comeback);
     facts->of[FACT_JOB_EFFICIENCY] = efficiency(view, situation_running(situation));

@@ -126,7 +126,7 @@ static void share_time(struct profile_time *own, struct profile_time *shared)
 {
     if (own->longest)
         *shared = *own;
-    else
+    else if (shared->count)
         *own = (struct profile_time){.mean = shared->mean, .count = int_min(shared->count, 1)};
 }
 

@@ -7,6 +7,9 @@ enum {
     PAUSE_IN_GAPS = 4,
 };
 
+/* A job that stands still for longer is broken, and not restarting. */
+static const msec longest_restart = 2 * HOUR;
+
 static bool is_whole(const struct sampler_look *look)
 {
     return look->size && look->training >= look->size && !look->stopped;
@@ -46,11 +49,9 @@ static void begin_restart(struct sampler *sampler, const struct profile *profile
 
 static enum sampler_news end_restart(struct sampler *sampler, struct profile *profile, msec took)
 {
-    /* The save has its own mean, which the cost adds even if this restart had no stop. */
-    msec save = sampler->restart.stopped ? sampler->restart.save : profile->save.mean;
+    /* The cost is the sum of the two means, whether or not this restart had a save to time. */
+    msec save = sampler->restart.save_counts ? sampler->restart.save : profile->save.mean;
     sampler->restart.began = 0;
-    if (!sampler->restart.save_counts && sampler->restart.stopped)
-        save = profile->save.mean;
     profile_add_time(&profile->restart, time_earliest(time_latest(took - save, SECOND), DAY));
     return SAMPLER_TIMED;
 }
@@ -81,7 +82,7 @@ static enum sampler_news follow_restart(struct sampler *sampler, struct profile 
 {
     struct sampler_restart *restart = &sampler->restart;
     enum sampler_news news = follow_save(sampler, profile, look);
-    if (look->is_held_up) {
+    if (look->is_held_up || look->now - restart->began > longest_restart) {
         restart->began = 0;
         return news;
     }
@@ -124,6 +125,11 @@ enum sampler_news sampler_look(struct sampler *sampler, struct profile *profile,
 static void note_stall(struct sampler *sampler, struct sampler_mark reading)
 {
     struct sampler_restart *restart = &sampler->restart;
+    /* The last lines of the old workers may be read after the restart was seen to begin. */
+    if (restart->before.time && reading.time <= restart->began) {
+        restart->before = reading;
+        return;
+    }
     msec since = sampler->advanced.time ? sampler->advanced.time : restart->began;
     restart->stall = time_latest(restart->stall, reading.time - since);
     /* A count that starts from nothing in each process says nothing of work that was lost. */
@@ -160,13 +166,16 @@ static enum sampler_news take_sample(struct sampler *sampler, struct profile *pr
                : SAMPLER_RATE;
 }
 
-enum sampler_news sampler_read(struct sampler *sampler, struct profile *profile,
-                               struct sampler_mark reading, bool follows, bool compares)
+enum sampler_news sampler_read(struct sampler *sampler, struct profile *profile, msec time,
+                               double done, bool follows, bool compares)
 {
+    struct sampler_mark reading = {time, done};
     bool advances = follows && sampler->latest.time && reading.done > sampler->latest.done;
     bool is_warm =
         sampler->look.training && !sampler->look.stopped && reading.time >= sampler->warm_at;
     msec gap = sampler->advanced.time ? reading.time - sampler->advanced.time : 0;
+    if (reading.time - sampler->restart.began > longest_restart)
+        sampler->restart.began = 0;
     if (advances && sampler->restart.began)
         note_stall(sampler, reading);
     sampler->latest = reading;

@@ -47,7 +47,7 @@ struct sampler {
     } restart;
 };
 
-/* Whether they may add anything to the profile, which can be NULL while this is false. */
+/* Whether that look may add anything to the profile, which can be NULL while this is false. */
 bool sampler_needs_profile(const struct sampler *sampler, const struct sampler_look *look);
 
 enum sampler_news {
@@ -60,7 +60,7 @@ enum sampler_news {
 enum sampler_news sampler_look(struct sampler *sampler, struct profile *profile,
                                const struct sampler_look *look);
 /* `follows`: from the same process as the reading before. `compares`: its unit suits all sizes. */
-enum sampler_news sampler_read(struct sampler *sampler, struct profile *profile,
-                               struct sampler_mark reading, bool follows, bool compares);
+enum sampler_news sampler_read(struct sampler *sampler, struct profile *profile, msec time,
+                               double done, bool follows, bool compares);
 /* Nothing is known of the time since the last reading. */
 void sampler_break(struct sampler *sampler);

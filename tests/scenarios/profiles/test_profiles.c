@@ -21,6 +21,7 @@ struct scene {
     int flat_from;
     double speed, total; /* of one worker, in steps a second; 0 for no total */
     double done, redone;
+    enum work_unit unit;
     int running;
     msec resumes;
     struct buf resizes;
@@ -35,7 +36,7 @@ static void add_job(struct scene *scene, const char *name, int size, const char 
 
 static bool scene_open(struct scene *scene, const char *config, int size, int nodes)
 {
-    *scene = (struct scene){.flat_from = 3, .speed = 1, .resizes = BUF(MIB)};
+    *scene = (struct scene){.flat_from = 3, .speed = 1, .unit = WORK_SAMPLES, .resizes = BUF(MIB)};
     bool started = rig_start(&scene->rig, nodes, config);
     add_job(scene, "bert", size, "bert-large");
     return started;
@@ -61,7 +62,7 @@ static void train(struct scene *scene)
     bool follows = now >= scene->resumes + tick;
     scene->done += follows ? fmin(running, scene->flat_from) * scene->speed * tick / SECOND
                            : -fmin(scene->redone, scene->done);
-    struct work_reading reading = {now, floor(scene->done), scene->total, WORK_SAMPLES, follows};
+    struct work_reading reading = {now, floor(scene->done), scene->total, scene->unit, follows};
     if (job)
         JOB_MODULES_CALL(job, progressed, job, &reading);
 }
@@ -258,4 +259,70 @@ TEST(profiles, shared_ones_are_kept_by_namespace_and_bounded_in_number_and_age)
     REQUIRE(host_start(&scene.rig.host, EFFICIENT));
     store = scene.rig.host.agent->modules[MODULE_PROFILES];
     CHECK_INT(json_object_size(store->shared), 0);
+}
+
+TEST(profiles, what_the_planner_of_release_0_1_learnt_is_taken_over)
+{
+    SCENE scene;
+    REQUIRE(scene_open(&scene, EFFICIENT, 2, 8));
+    rig_play(&scene.rig, 2 * MINUTE);
+    struct agent *agent = scene.rig.host.agent;
+    AUTO_JSON *old = json_loads("{\"by_counter\": true, \"restart\": 90000, \"restarts\": 2,"
+                                " \"rates\": [{\"size\": 2, \"rate\": 7200, \"hours\": 1},"
+                                "  {\"size\": 4, \"rate\": 13680, \"hours\": 1}]}",
+                                0, NULL);
+    json_set_moment(old, "saved", agent_now(agent), agent_clock(agent));
+    journal_put(agent->journal, "plans", rig_job(&scene.rig, "bert")->uid, old);
+    REQUIRE(host_start(&scene.rig.host, CONFIG("")));
+    rig_play(&scene.rig, MINUTE);
+    CHECK_HAS(explained(&scene), "2: 2*, 4: 3.8*");
+    CHECK_HAS(explained(&scene), "at each size on g5");
+    CHECK_NEAR(fact(&scene, FACT_JOB_RESTART_COST), 90, 0);
+}
+
+TEST(profiles, growth_that_finds_no_room_gives_way_to_a_trial_of_fewer_workers)
+{
+    SCENE scene;
+    REQUIRE(scene_open(
+        &scene, CONFIG("growth = 'fit'; rules = ({ name = 'worth-it'; scale = 'efficient'; });"), 4,
+        4));
+    CHECK_STR(play(&scene, 2 * HOUR), "worth-it 4>2, worth-it 2>3");
+}
+
+TEST(profiles, a_spell_of_readings_in_another_unit_keeps_the_curve)
+{
+    SCENE scene;
+    REQUIRE(scene_open(&scene, EFFICIENT, 2, 8));
+    CHECK_STR(play(&scene, HOUR), "worth-it 2>4, worth-it 4>3");
+    scene.unit = WORK_EPOCHS;
+    CHECK_STR(play(&scene, 10 * MINUTE), "");
+    scene.unit = WORK_SAMPLES;
+    CHECK_STR(play(&scene, 30 * MINUTE), "");
+    CHECK_HAS(explained(&scene), "2: 2*, 3: 3*, 4: 3*");
+}
+
+TEST(profiles, steps_without_a_total_give_no_curve)
+{
+    SCENE scene;
+    REQUIRE(scene_open(&scene, EFFICIENT, 2, 8));
+    scene.unit = WORK_STEPS;
+    CHECK_STR(play(&scene, HOUR), "");
+    CHECK_HAS(explained(&scene), "steps with no total");
+}
+
+TEST(profiles, a_rule_that_needs_progress_and_a_bad_name_are_pointed_out)
+{
+    struct faults faults = {0};
+    CHECK(!config_load("gputide.conf",
+                       "kubernetes = { }; policies = ({ name = \"ml\"; selector = \"a=b\";"
+                       "  rules = ({ name = \"r\"; scale = \"efficient\"; }); });",
+                       &faults));
+    CHECK_HAS(faults.lines.count ? faults.lines.items[0] : "", "add progress = { logs = true; }");
+    text_list_clear(&faults.lines);
+
+    SCENE scene;
+    REQUIRE(scene_open(&scene, EFFICIENT, 1, 1));
+    sim_annotate(scene.rig.sim, scene.job, "gputide/profile", "two words");
+    play(&scene, 5 * MINUTE);
+    CHECK_HAS(explained(&scene), "gputide/profile has no effect");
 }
