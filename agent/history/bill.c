@@ -266,6 +266,8 @@ void bill_note_node(struct bill *bill, const struct kube_node *real, bool gone)
     bill_accrue(bill, node);
     node->gone_at = now;
     node->would_go_at = 0;
+    if (node->displaced && !node->pool.spot)
+        bill_model_consolidate(bill);
     if (node->empty_since && !node->displaced && node->rates[0] > 0)
         learn(bill, &bill->delays.removal, now - node->empty_since);
 }
@@ -358,6 +360,12 @@ bool bill_was_replaced(const struct bill *bill, const char *name, bool known)
         return known;
     const struct billed_node *successor = find(bill, node->successor);
     return node->displaced || (successor && !successor->used && !successor->gone_at);
+}
+
+bool bill_is_foreign(const struct bill *bill, const char *name)
+{
+    const struct billed_node *node = find(bill, name);
+    return node && !node->rates[0] && (!node->gone_at || node->displaced);
 }
 
 static void load_delays(void *delays, const char *key, const json_t *value)

@@ -57,3 +57,5 @@ void bill_leave(struct bill *bill, struct bill_tenant *tenant);
  * and stands unused. `known` is the answer once the node has been forgotten.
  */
 bool bill_was_replaced(const struct bill *bill, const char *node, bool known);
+/* Whether only other workloads use it, or did when it was replaced. It is then on no bill. */
+bool bill_is_foreign(const struct bill *bill, const char *node);

@@ -9,6 +9,7 @@
 #include "agent/history/bill_state.h"
 
 #include "agent/core/agent.h"
+#include "agent/history/dry_run.h"
 #include "agent/prices/prices.h"
 #include "providers/kube/cluster.h"
 
@@ -16,8 +17,6 @@
 
 #define ROUNDING 1e-6
 
-/* A node that joined longer ago says nothing of what can be bought now. */
-static const msec market_memory = HOUR;
 /* The workers of a new node arrive within this. */
 static const msec filling = 10 * SECOND;
 
@@ -33,27 +32,30 @@ static double modelled_price(const struct billed_node *node)
     return node->would_cost > 0 && node->price > 0 ? node->would_cost : node->price;
 }
 
-void bill_model_accrue(const struct billed_node *node, msec since, msec now)
-{
-    msec goes = node->would_go_at ? time_earliest(time_latest(node->would_go_at, since), now) : now;
-    double dearer = node->price - modelled_price(node);
-    double saved = dearer * ledger_hours(goes - since) + node->price * ledger_hours(now - goes);
-    if (saved != 0)
-        credit_tenants(node, saved);
-}
-
-static bool would_be_there(const struct bill *bill, const struct billed_node *node)
-{
-    return node->seated || node->is_shared ||
-           (node->was_seated && (!node->would_go_at || node->would_go_at > agent_now(bill->agent)));
-}
-
 static double vacancy(const struct billed_node *node)
 {
     double vacant = billed_node_workers(node);
     for (const struct tenancy *tenancy = node->seated; tenancy; tenancy = tenancy->next_seated)
         vacant -= tenancy->share;
     return vacant + ROUNDING;
+}
+
+void bill_model_accrue(const struct billed_node *node, msec since, msec now)
+{
+    msec goes = node->would_go_at ? time_earliest(time_latest(node->would_go_at, since), now) : now;
+    double cheaper = (node->price - modelled_price(node)) * ledger_hours(goes - since);
+    double seated = billed_node_workers(node) + ROUNDING - vacancy(node);
+    /* Its price in another pool falls on those who would sit there. */
+    for (struct tenancy *worker = node->seated; worker && seated > ROUNDING;
+         worker = worker->next_seated)
+        worker->tenant->sums[TALLY_DRY_NODE_SAVING] += cheaper * worker->share / seated;
+    credit_tenants(node, (node->seated ? 0 : cheaper) + node->price * ledger_hours(now - goes));
+}
+
+static bool would_be_there(const struct bill *bill, const struct billed_node *node)
+{
+    return node->seated || node->is_shared ||
+           (node->was_seated && (!node->would_go_at || node->would_go_at > agent_now(bill->agent)));
 }
 
 static struct billed_node *find_seat(const struct bill *bill, const struct tenancy *worker)
@@ -76,9 +78,9 @@ static struct billed_node *find_seat(const struct bill *bill, const struct tenan
 }
 
 /* From the pool of the latest purchase. Without a recent one, spot is taken to have room. */
-static void buy_again(struct bill *bill, struct billed_node *node, const struct tenancy *worker)
+static void choose_pool(struct bill *bill, struct billed_node *node, const struct tenancy *worker)
 {
-    msec recent = agent_now(bill->agent) - market_memory, latest = 0;
+    msec recent = agent_now(bill->agent) - MARKET_MEMORY, latest = 0;
     node->would_be = node->pool;
     for (const struct billed_node *other = bill->nodes; other; other = other->hh.next) {
         const struct kube_node *real = cluster_node(bill->agent->cluster, other->name);
@@ -90,14 +92,26 @@ static void buy_again(struct bill *bill, struct billed_node *node, const struct 
             node->would_be = other->pool;
         latest = is_latest ? other->born : latest;
     }
-    credit_tenants(node, -node->price * ledger_hours(bill->delays.boot));
+}
+
+void bill_model_consolidate(struct bill *bill)
+{
+    for (struct billed_node *node = bill->nodes; node; node = node->hh.next) {
+        if (node->seated && *node->would_be.instance_type && !node->would_be.spot) {
+            bill_accrue(bill, node);
+            choose_pool(bill, node, node->seated);
+            bill_reprice(bill, node);
+        }
+    }
 }
 
 static void seat(struct bill *bill, struct tenancy *worker, struct billed_node *node)
 {
     bill_accrue(bill, node);
-    if (!node->seated && node->would_go_at && node->would_go_at < agent_now(bill->agent))
-        buy_again(bill, node, worker);
+    if (!node->seated && node->would_go_at && node->would_go_at < agent_now(bill->agent)) {
+        choose_pool(bill, node, worker);
+        credit_tenants(node, -node->price * ledger_hours(bill->delays.boot));
+    }
     node->would_go_at = 0;
     node->was_seated = true;
     worker->seat = node;

@@ -57,5 +57,7 @@ bool bill_reprice(struct bill *bill, struct billed_node *node);
 /* The tenant's tenancies have taken the place of `old`. */
 void bill_model_move(struct bill *bill, struct bill_tenant *tenant, struct tenancy *old,
                      size_t old_count);
+/* An on-demand node in use has been drained, so the modelled ones may go back to spot too. */
+void bill_model_consolidate(struct bill *bill);
 void bill_model_review(struct bill *bill, struct billed_node *node, const struct kube_node *real);
 void bill_model_accrue(const struct billed_node *node, msec since, msec now);

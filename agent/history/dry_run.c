@@ -3,6 +3,7 @@
 #include "agent/core/agent.h"
 #include "agent/prices/prices.h"
 #include "agent/usage/usage.h"
+#include "providers/kube/cluster.h"
 
 #define MODEL_SPACE "dry-run-models"
 
@@ -42,6 +43,22 @@ int dry_run_rank(const struct job *job, const struct replica *replica, int count
                : worker->state == WORKER_LEAVING      ? -1
                                                       : counted[replica->group]++;
     return rank < spec->size ? rank : -1;
+}
+
+static bool is_spot_dry(const struct job *job)
+{
+    const struct cluster *cluster = job->workers.cluster;
+    wall_time latest = agent_wall(job->agent) - MARKET_MEMORY;
+    bool is_dry = false;
+    for (const struct kube_node *node = NULL;
+         cluster && (node = cluster_next_node(cluster, node));) {
+        if (node->created < latest || (node->created == latest && !is_dry) || !node->shape.gpus ||
+            placement_obstacle(job->workers.groups.items[0].shape, &node->shape))
+            continue;
+        latest = node->created;
+        is_dry = !prices_pool_of(job->agent, &node->shape).spot;
+    }
+    return is_dry;
 }
 
 static void list_holdings(const struct job *job, const struct evaluation *evaluation,
@@ -131,8 +148,13 @@ static void deciding(void *context, struct job *job, const struct evaluation *ev
     }
     if (followed)
         followed->is_seen = is_seen;
-    if (is_seen)
-        list_holdings(job, evaluation, &followed->modelled.holdings);
+    if (!is_seen)
+        return;
+    struct modelled_job *modelled = &followed->modelled;
+    list_holdings(job, evaluation, &modelled->holdings);
+    modelled->holdings.spot_is_dry = situation->has_spot_price &&
+                                     (policy_facts(job->policy) & FACTS_OF_PRICES) &&
+                                     is_spot_dry(job);
 }
 
 static void decided(void *context, struct job *job, const struct evaluation *evaluation)

@@ -4,6 +4,9 @@
 #include "agent/core/job.h"
 #include "policy/model/model.h"
 
+/* A node that joined longer ago says nothing of what can be bought now. */
+#define MARKET_MEMORY HOUR
+
 struct modelled_job {
     struct model model;
     /* These are of the present evaluation: the first from `deciding`, the rest from `decided`. */

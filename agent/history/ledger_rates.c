@@ -167,6 +167,8 @@ bool ledger_rates_take(struct ledger_rates *rates, struct job *job,
         of[TALLY_SAVING] = of[TALLY_FIXED_SPEND] - of[TALLY_SPEND];
         of[TALLY_FREED_SAVING] = freed.workers * spot;
         of[TALLY_UNFREED_SAVING] = int_max(fixed - holding.placed - freed.workers, 0) * spot;
+        VEC_FOREACH (used, &rates->nodes.left)
+            of[TALLY_CEDED_SAVING] += bill_is_foreign(bill, used->node) ? spot : 0;
         of[TALLY_ON_DEMAND_PREMIUM] =
             of[TALLY_ON_DEMAND_SPEND] - (holding.placed - holding.on_spot) * spot;
         double on_demand = fixed ? on_demand_price(job, &holding) : 0;

@@ -30,7 +30,8 @@ enum tally {
     TALLY_FIXED_ON_DEMAND_HOURS,
     TALLY_ON_DEMAND_PREMIUM,
     TALLY_WORK_CHANGE,
-    TALLY_UNFREED_SAVING, /* of released workers whose nodes have not gone */
+    TALLY_UNFREED_SAVING, /* of released workers whose nodes were not seen to go */
+    TALLY_CEDED_SAVING,   /* the part of that on nodes that only other workloads still use */
     /* Of the job that a dry run models. */
     TALLY_DRY_HOURS,
     TALLY_DRY_WORKER_HOURS,

@@ -160,15 +160,14 @@ static void add_name(const struct report *report, const struct report_table *tab
                        : table->by.rule   ? report_rule_name(row)
                        : table->by.policy ? row->policy
                                           : report_period_name(table->by.period, row->period).text);
-    buf_printf(out, "%s%s", plotted ? "</a>" : "",
-               row->dry_run ? " <span class=\"tag\">dry run</span>" : "");
+    buf_add_text(out, plotted ? "</a>" : "");
     bool mixed = report_has_several_currencies(report);
     bool has_policy = table->by.job || table->by.rule;
     AUTO_FREE char *detail = xasprintf("%s%s%s", has_policy ? row->policy : "",
                                        has_policy && mixed ? ", " : "", mixed ? row->currency : "");
     buf_add_text(out, "<small>");
     html_add_text(out, detail);
-    buf_add_text(out, "</small></th>");
+    buf_printf(out, "%s</small></th>", row->dry_run ? " <span class=\"tag\">dry run</span>" : "");
 }
 
 static void add_table(const struct report *report, const struct report_table *table,

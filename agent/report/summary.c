@@ -85,7 +85,8 @@ static struct costs costs_of(const struct report_row *total)
     unheld = fmax(billed - costs.paid, 0);
     costs.paid += unheld;
     costs.compared += unheld;
-    costs.unfreed = sums[TALLY_UNFREED_SAVING];
+    /* A place that was paid for all the same stood unused, or was left to another workload. */
+    costs.unfreed = fmin(sums[TALLY_UNFREED_SAVING], unheld + sums[TALLY_CEDED_SAVING]);
     if (costs.on_spot > 0) {
         double whole = 1 + (unheld - costs.unfreed) / costs.on_spot;
         costs.on_spot *= whole;
@@ -130,11 +131,12 @@ static void explain_forecast(struct summary *summary, const struct report_row *t
     double workers = sums[TALLY_DRY_SAVING], nodes = sums[TALLY_DRY_NODE_SAVING];
     long long migrations = llround(sums[TALLY_DRY_MIGRATIONS]);
     if (workers >= CENT && workers - nodes >= CENT)
-        summary_add_cause(summary,
-                          "Enforcing would have released workers that cost %s. The bill would have "
-                          "%s by %s, as only nodes that are emptied and removed leave it.",
-                          summary_money(workers).text, nodes < 0 ? "risen" : "fallen",
-                          summary_money(fabs(nodes)).text);
+        summary_add_cause(
+            summary,
+            "Enforcing would have released workers that cost %s. The bill would have "
+            "%s by %s: a node must be emptied to leave it, and may come back on demand.",
+            summary_money(workers).text, nodes < 0 ? "risen" : "fallen",
+            summary_money(fabs(nodes)).text);
     if (migrations)
         summary_add_cause(summary,
                           "Jobs would have been moved off lost nodes %lld time%s. That restarts "
@@ -173,7 +175,7 @@ static void tell_forecast(struct summary *summary, const struct report_row *tota
         buf_printf(out, " Of that, %s would have left the bill with emptied nodes.",
                    summary_money(fmax(sums[TALLY_DRY_NODE_SAVING], 0)).text);
     double same_work = saving + sums[TALLY_DRY_SAME_WORK_SAVING] - sums[TALLY_DRY_SAVING];
-    if (fabs(same_work - saving) >= CENT)
+    if (*enforced->caveat && fabs(same_work - saving) >= CENT)
         buf_printf(out, " The jobs would have done %s work: on the same work, that is a %s of %s.",
                    sums[TALLY_DRY_WORK_CHANGE] > 0 ? "more" : "less",
                    same_work >= 0 ? "saving" : "loss", summary_money(fabs(same_work)).text);
@@ -202,8 +204,9 @@ static void explain_resizes(struct summary *summary, const struct report_row *to
                    summary_money(fmax(by_size - costs->unfreed, 0)).text);
     else
         buf_printf(&text, "Resizing took %s off the bill.", summary_money(by_size).text);
-    summary_add_cause(summary, "%s Resizes: %.0f, which lost %s minutes.", buf_text(&text),
-                      sums[TALLY_RESIZES], figure_text(total, FIGURE_MINUTES_LOST).text);
+    summary_add_cause(summary, "%s Resizes and migrations: %.0f, which lost %s minutes.",
+                      buf_text(&text), sums[TALLY_RESIZES],
+                      figure_text(total, FIGURE_MINUTES_LOST).text);
 }
 
 static void explain_difference(struct summary *summary, const struct report_row *total,

@@ -124,6 +124,7 @@ static void model_situation(const struct model *model, const struct policy *poli
     /* Only the real wish was ever cleared, and the room that the real job holds can be had. */
     situation->share.rationed = situation->floor_expired = false;
     situation->share.ceiling = int_max(situation->share.ceiling, situation_size(situation));
+    situation->supply = SUPPLY_UNASKED;
     /* The model has sizes, and no places to move between. */
     situation->place = (struct place_terms){0};
     situation->plan.moves = situation->plan.by_stop = situation->restart.stopped = false;
@@ -133,6 +134,11 @@ static void model_situation(const struct model *model, const struct policy *poli
         situation->barred = REASON_NONE;
     for (int i = 0; i < situation->group_count; i++) {
         struct group_situation *group = &situation->groups[i];
+        /* Its growth would have found spot nodes, wherever the real workers are. */
+        if (!real->holdings->spot_is_dry) {
+            group->count.on_demand = 0;
+            group->count.on_demand_tops = 0;
+        }
         if (group->size == model->sizes[i])
             continue;
         group->room = int_max(group->room + group->count.running - model->sizes[i], 0);
@@ -227,6 +233,12 @@ void model_follow(struct model *model, const struct policy *policy, const struct
     policy_decide(policy, &turn->situation, &turn->facts, &model->state, now, &turn->decision);
     turn->state = model->state;
     turn->next_look = turn->decision.next_look;
+    if (turn->decision.action && turn->decision.spot.is_meant && real->holdings->spot_is_dry) {
+        turn->decision.action = ACTION_NONE;
+        turn->decision.reason = REASON_NO_ROOM;
+        turn->next_look =
+            time_earliest(turn->next_look, now + time_latest(policy->scale_out_interval, SECOND));
+    }
     turn->resized = turn->decision.action == ACTION_RESIZE &&
                     memcmp(model->sizes, turn->decision.sizes,
                            (size_t)model->group_count * sizeof *model->sizes) != 0;
@@ -286,5 +298,6 @@ const struct field holdings_fields[] = {
     {"places", FIELD_VEC(struct holdings, places, OBJECT), .fields = place_fields},
     {"gpus", FIELD(struct holdings, worker_gpus, REAL)},
     {"idle", FIELD(struct holdings, idle, FLAG)},
+    {"dry", FIELD(struct holdings, spot_is_dry, FLAG)},
     {0},
 };

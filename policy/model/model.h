@@ -32,7 +32,8 @@ struct place {
 struct holdings {
     VEC(struct place) places;
     double worker_gpus;
-    bool idle; /* unknown usage counts as work */
+    bool idle;        /* unknown usage counts as work */
+    bool spot_is_dry; /* the latest node for such workers was bought on demand, and lately */
 };
 
 struct real_job {

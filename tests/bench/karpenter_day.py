@@ -33,9 +33,9 @@ class Job:
         return 0 <= hour - self.idle_from < IDLE_HOURS
 
 
-JOBS = (Job("bert", 8, 1, SMALL, 1), Job("llama", 4, 4, LARGE, 3), Job("vit", 12, 1, LARGE, 5),
-        Job("whisper", 6, 1, SMALL, 8), Job("clip", 8, 1, LARGE, 10), Job("t5", 4, 1, SMALL, 12),
-        Job("unet", 6, 1, LARGE, 14))
+JOBS = (Job("bert", 8, 1, SMALL, 1), Job("llama", 8, 2, LARGE, 3), Job("vit", 16, 1, LARGE, 5),
+        Job("whisper", 8, 1, SMALL, 8), Job("clip", 8, 1, LARGE, 10), Job("t5", 8, 1, SMALL, 12),
+        Job("unet", 8, 1, LARGE, 14))
 
 
 @dataclass
@@ -171,11 +171,12 @@ class Day:
         lab.wait_for(lambda: all(len(self.running(job)) == job.size for job in JOBS),
                      "every worker to run", 300)
 
-    def config(self, agent: lab.Agent, exporter: lab.Exporter, idle_scale: str) -> Object:
+    def config(self, agent: lab.Agent, exporter: lab.Exporter, spot_only: bool) -> Object:
         # Its money is then that of a whole day.
         faster = 3600 / self.hour_seconds
         prices = {name: (gpus, spot * faster, on_demand * faster)
                   for name, (gpus, spot, on_demand) in TYPES.items()}
+        restore = "job.size < job.initial and gpu.util > 50" + " and offer.ratio < 0.7" * spot_only
         return {
             "version": 2, "kubernetes": self.cluster.config(),
             "prices": [{"provider": "file",
@@ -185,12 +186,11 @@ class Day:
             "policies": [{
                 "name": "research", "selector": "team=research", "min": 1, "max": 16,
                 "scale_interval": self.span(10), "warmup": self.span(5), "save_time": "1s",
-                "pending_timeout": "1m",  # Karpenter's own delays are not compressed
+                "pending_timeout": "20s",  # Karpenter's own delays are not compressed
                 "rules": [
-                    {"name": "idle", "when": "gpu.util < 20", "for": self.span(15),
-                     "scale": idle_scale},
-                    {"name": "restore", "when": "job.size < job.initial and gpu.util > 50",
-                     "for": self.span(5), "scale": "initial"}]}]}
+                    {"name": "idle", "when": "gpu.util < 20", "for": self.span(15), "scale": "min"},
+                    {"name": "restore", "when": restore, "for": self.span(5),
+                     "scale": "initial"}]}]}
 
     def play(self, exporter: lab.Exporter, seed: int) -> None:
         events, since = self.events(seed), 0.0
@@ -205,8 +205,7 @@ class Day:
             time.sleep(0.1)
 
 
-def play(mode: str, seconds: float, seed: int, idle_scale: str, placeholders: bool,
-         keep: Path | None) -> Books:
+def play(mode: str, seconds: float, seed: int, spot_only: bool, keep: Path | None) -> Books:
     with contextlib.ExitStack() as stack:
         cluster = Cluster(stack.enter_context(contextlib.closing(lab.ControlPlane())))
         day = Day(cluster, stack.enter_context(karpenter.running(cluster, TYPES)), seconds)
@@ -214,8 +213,8 @@ def play(mode: str, seconds: float, seed: int, idle_scale: str, placeholders: bo
         exporter.reset(cluster.namespace, cluster.kubelet.pods)
         agent = stack.enter_context(contextlib.closing(lab.Agent()))
         day.submit()
-        config = {"mode": mode, **day.config(agent, exporter, idle_scale)}
-        if placeholders:
+        config = {"mode": mode, **day.config(agent, exporter, spot_only)}
+        if spot_only:
             config["placeholders"] = {"namespace": f"{cluster.namespace}-gputide"}
             cluster.add_namespace(config["placeholders"]["namespace"])
         agent.start(config)

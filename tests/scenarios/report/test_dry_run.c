@@ -197,6 +197,52 @@ TEST(dry_run, a_reclaim_that_the_real_job_gets_over_is_no_saving)
     CHECK_FIGURE(total, "modelled_dry_run_migrations", 1, 0);
 }
 
+TEST(dry_run, growth_for_a_spot_price_waits_while_nodes_are_bought_on_demand)
+{
+    RIG rig;
+    REQUIRE(rig_start(&rig, 4,
+                      "version = 2; policies = ({ name = 'p'; selector = 'team=ml'; min = 1;"
+                      "elastic = 'assumed'; rules = ("
+                      "{ name = 'idle'; when = 'gpu.util < 20'; scale = 'min'; },"
+                      "{ name = 'restore'; when = 'gpu.util > 50 and offer.ratio < 0.7';"
+                      "  scale = 'initial'; }); });"));
+    struct sim_job *job = sim_add_job(rig.sim, "bert", "team=ml", 4);
+    job->util = 1;
+    rig_play(&rig, HOUR);
+    rig_add_nodes(&rig, 1, false);
+    job->util = 90;
+    rig_play(&rig, 20 * MINUTE);
+    CHECK_INT(modelled_size(&rig), 1);
+    rig_add_nodes(&rig, 1, true);
+    rig_play(&rig, 11 * MINUTE);
+    CHECK_INT(modelled_size(&rig), 4);
+}
+
+TEST(dry_run, nodes_come_back_on_demand_until_the_autoscaler_returns_to_spot)
+{
+    RIG rig;
+    struct sim_job *job = begin(&rig);
+    job->util = 1;
+    rig_play(&rig, 2 * HOUR);
+    struct sim_node *dear = sim_launch_node(rig.sim, rig.zone, false, 1, 0);
+    sim_add_job(rig.sim, "other", "team=other", 1);
+    rig_play(&rig, MINUTE);
+    job->util = 90;
+    rig_play(&rig, 10 * MINUTE);
+    double savings[3];
+    for (size_t i = 0; i < COUNT_OF(savings); i++) {
+        AUTO_JSON *total = total_of(&rig);
+        savings[i] = json_real_at(total, "modelled_dry_run_node_saving", 0);
+        if (i == 1) {
+            sim_launch_node(rig.sim, rig.zone, true, 1, 0);
+            sim_drain(rig.sim, dear, MINUTE);
+        }
+        rig_play(&rig, 54 * MINUTE);
+    }
+    CHECK_NEAR(savings[1] - savings[0], -6 * 0.5, 0.1);
+    CHECK_NEAR(savings[2] - savings[1], 0, 0.6);
+}
+
 TEST(dry_run, the_owner_s_size_replaces_the_modelled_one)
 {
     RIG rig;
