@@ -24,14 +24,18 @@ void replay_print_decisions(const json_t *decisions)
     struct columns table = {0};
     size_t index;
     json_t *row;
+    AUTO_JSON *pools = json_object(); /* by job, as last printed */
     columns_heading(&table, "TIME\tJOB\tSIZE\tREASON\tWHY");
     json_array_foreach (decisions, index, row) {
         columns_add(&table, "%s", time_format(json_time_at(row, "time")).text);
         columns_add(&table, "%s", print_text(row, "job"));
         columns_add(&table, "%d -> %d", print_int(row, "from"), print_int(row, "to"));
         columns_add(&table, "%s", print_text(row, "reason"));
-        columns_add(&table, "%s%s%s", print_text(row, "message"),
-                    json_at(row, "pool") ? "; now " : "", print_text(row, "pool"));
+        const char *job = print_text(row, "job"), *pool = print_text(row, "pool");
+        bool is_news = *pool && !text_equal(pool, json_string_value(json_object_get(pools, job)));
+        json_object_set_new(pools, job, json_string(pool));
+        columns_add(&table, "%s%s%s", print_text(row, "message"), is_news ? "; now " : "",
+                    is_news ? pool : "");
         columns_end_row(&table);
     }
     columns_print(&table, stdout, "");
@@ -103,7 +107,7 @@ static struct short_text percent_saved(const json_t *row)
 }
 
 static void add_comparison(struct columns *table, const char *name, const json_t *row,
-                           double optimum)
+                           double optimum, bool is_timed)
 {
     double cost = json_real_at(row, "cost", 0);
     bool is_bound = json_is_false(json_at(row, "exact"));
@@ -114,6 +118,11 @@ static void add_comparison(struct columns *table, const char *name, const json_t
     if (json_at(row, "resizes")) {
         columns_add(table, "%.1fh", json_real_at(row, "useful_work", 0));
         columns_add(table, "%s", figure_at(row, "cost_per_useful_work", 4).text);
+        double completion = json_real_at(row, "mean_completion_seconds", NAN);
+        if (is_timed)
+            columns_add(table, "%s",
+                        isnan(completion) ? "-"
+                                          : duration_format(llround(completion) * SECOND).text);
         columns_add(table, "%d", print_int(row, "resizes"));
         columns_add(table, "%d", print_int(row, "missed_deadlines"));
         const char *caveat = json_string_value(json_at(row, "caveat"));
@@ -129,17 +138,26 @@ static void print_comparison(const json_t *report)
     double optimum = json_real_at(report, "baselines." OPTIMUM ".cost", 0);
     const char *name;
     json_t *row;
+    bool is_timed = json_is_number(json_at(report, "mean_completion_seconds")) &&
+                    json_array_size(json_at(report, "jobs")) > 1;
     AUTO_FREE char *heading =
-        xasprintf("RUN\tCOST\t%sUSEFUL WORK\tPER HOUR\tRESIZES\tLATE\tPOLICY SAVES PER HOUR",
-                  optimum > 0 ? "OVER OPTIMUM\t" : "");
+        xasprintf("RUN\tCOST\t%sUSEFUL WORK\tPER HOUR\t%sRESIZES\tLATE\tPOLICY SAVES PER HOUR",
+                  optimum > 0 ? "OVER OPTIMUM\t" : "", is_timed ? "A JOB TOOK\t" : "");
     columns_heading(&table, heading);
-    add_comparison(&table, "this policy", report, optimum);
+    add_comparison(&table, "this policy", report, optimum, is_timed);
     json_object_foreach (json_at(report, "baselines"), name, row)
-        add_comparison(&table, name, row, optimum);
+        add_comparison(&table, name, row, optimum, is_timed);
     putchar('\n');
     columns_print(&table, stdout, "");
-    json_object_foreach (json_at(report, "not_compared"), name, row)
-        printf("Not compared: %s %s.\n", name, json_string_value(row));
+    AUTO_BUF unmodelled = BUF(KIB);
+    json_object_foreach (json_at(report, "not_compared"), name, row) {
+        if (text_equal(json_string_value(row), NOT_IN_CLUSTER))
+            buf_printf(&unmodelled, "%s%s", unmodelled.size ? ", " : "", name);
+        else
+            printf("Not compared: %s %s.\n", name, json_string_value(row));
+    }
+    if (unmodelled.size)
+        printf("Not modelled in a cluster: %s.\n", buf_text(&unmodelled));
 }
 
 static void print_csv_row(const char *name, const json_t *row)

@@ -66,6 +66,7 @@ struct hosted_job {
     msec unsaved, redo; /* training since its last checkpoint, and what it must do again */
     int reclaimed;      /* workers given notice in this step */
     msec deferred_since;
+    const char *beneficiary; /* the job that the allocation asks it to shrink for, or NULL */
 };
 
 struct replay_account {

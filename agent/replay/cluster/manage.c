@@ -81,6 +81,11 @@ static void resize(struct replay_cluster *cluster, struct hosted_job *job)
     const struct decision *decision = &driven->decision;
     replay_seats_order(job);
     job->steered = driven_change(run);
+    if (run->message && job->beneficiary &&
+        decision->trigger == driven->situation.share.shrink_reason) {
+        AUTO_FREE char *message = run->message;
+        run->message = xasprintf("%s (for %s)", message, job->beneficiary);
+    }
     if (decision->by_restart || run->stops || !decision->target)
         replay_pods_restart(cluster, job);
     run->stops = false;

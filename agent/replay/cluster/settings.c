@@ -1,6 +1,7 @@
 #include "agent/replay/cluster/settings.h"
 
 #include "agent/replay/scenario.h"
+#include "base/number.h"
 
 struct fixed_nodes {
     struct origin origin;
@@ -69,6 +70,25 @@ static bool is_priced(const struct scenario *scenario, int pool)
     return false;
 }
 
+static void warn_of_jobs_that_never_fit(struct scenario *scenario)
+{
+    VEC_FOREACH (job, &scenario->scenario_jobs) {
+        int places = 0;
+        VEC_FOREACH (pool, &scenario->fixed_nodes)
+            if (scenario_job_may_use(job, *pool))
+                places += replay_node_gpus(scenario, *pool) / job->gpus;
+        int least = int_max(job->bounds.floor, 1);
+        if (places >= least)
+            continue;
+        AUTO_FREE char *warning = xasprintf("job \"%s\" will never run: it needs %d worker%s of %d "
+                                            "GPU%s, and the nodes that it may "
+                                            "use hold %d; add nodes, or lower its size or gpus",
+                                            job->job->name, least, text_plural(least), job->gpus,
+                                            text_plural(job->gpus), places);
+        text_list_add(&scenario->warnings, warning);
+    }
+}
+
 void scenario_place_nodes(struct scenario *scenario, struct faults *faults)
 {
     const struct cluster_settings *cluster = scenario->settings->cluster;
@@ -90,4 +110,6 @@ void scenario_place_nodes(struct scenario *scenario, struct faults *faults)
             for (int n = 0; n < nodes->count; n++)
                 VEC_PUSH(&scenario->fixed_nodes, pool);
     }
+    if (cluster && !cluster->autoscaler && !faults->lines.count)
+        warn_of_jobs_that_never_fit(scenario);
 }

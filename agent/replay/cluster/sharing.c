@@ -255,6 +255,10 @@ static void deliver(struct round *round, struct hosted_job *job, const struct de
         policy, situation, 0,
         &(struct allotment){group->granted, group->replacements, group->spare, group->doomed},
         demand->fits, 0);
+    int taker = demand->grant.for_demand;
+    job->beneficiary = taker == NOBODY || cluster->active.items[taker] == job
+                           ? NULL
+                           : cluster->active.items[taker]->run->scenario_job->job->name;
     job->deferred_since =
         demand->grant.deferred ? time_earliest(job->deferred_since, cluster->world->now) : 0;
     if (job->deferred_since)
