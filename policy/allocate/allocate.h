@@ -164,7 +164,7 @@ struct promise {
     struct room_place place;
 };
 
-/* Each is one over the hours that a job would still take at some size. */
+/* Each is one over the hours that a job would still take at some size, if its end is known. */
 typedef VEC(double) rate_list;
 
 struct allocation {

@@ -16,15 +16,7 @@ static struct speed speed_of(const struct terms *terms, int size)
 /* In hours, as of its last reading: a source that fails must not make it seem to fall behind. */
 static double age_of(const struct terms *terms)
 {
-    return (double)time_latest(terms->now - terms->situation->created, 0) / HOUR;
-}
-
-/* A job whose end is not known is taken to run as long again as it has. */
-static double work_left(const struct terms *terms)
-{
-    double usual = speed_of(terms, int_max(terms->state->initial, 1)).rate;
-    return fmax(terms->profile->work_known ? terms->profile->work_left : usual * age_of(terms),
-                usual * SECOND / HOUR);
+    return (double)time_latest(terms->profile->read_at - terms->situation->created, 0) / HOUR;
 }
 
 /*
@@ -34,8 +26,7 @@ static double work_left(const struct terms *terms)
 static double restart_share(const struct terms *terms, double hours_left)
 {
     const struct situation *situation = terms->situation;
-    msec restart = profile_restart_cost(terms->profile->profile,
-                                        restart_cost_expected(terms->policy, situation));
+    msec restart = restart_cost_expected(terms->policy, situation);
     msec lasted = terms->now - time_latest(terms->state->last_change, situation->created);
     return fmin((double)restart / fmax(fmin(hours_left * HOUR, (double)(lasted + restart)), 1), 1);
 }
@@ -60,12 +51,12 @@ void curve_add(const struct terms *terms, struct demand *demand, rate_list *rate
         (terms->alone.trigger == REASON_COMEBACK && !demand->shares))
         return;
 
-    double work = work_left(terms);
     struct speed present = speed_of(terms, int_max(situation_running(terms->situation), 1));
+    double work = view->work_known ? fmax(view->work_left, present.rate * SECOND / HOUR) : 1;
     demand->curve = (struct demand_curve){
         .first_rate = rates->count,
         .reach = reach,
-        .restart_share = restart_share(terms, work / present.rate),
+        .restart_share = restart_share(terms, view->work_known ? work / present.rate : INFINITY),
         .doubt = fmax(least_doubt, present.basis == SPEED_MEASURED ? 2 * present.error : 0),
         .max_slowdown = policy->max_slowdown,
         .age = age_of(terms),

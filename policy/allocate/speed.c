@@ -25,6 +25,11 @@ static double rate_at(const struct round *round, const struct demand *demand, in
     return size <= last ? rates[size] : rates[last] * size / last;
 }
 
+static double equal_rate_of(const struct round *round, const struct demand *demand)
+{
+    return rate_at(round, demand, int_max(demand->grant.equal_share, 1));
+}
+
 static int next_size(const struct demand *demand, int size)
 {
     int next = bounds_at_least(&demand->bounds, size + 1);
@@ -71,7 +76,10 @@ static int find_assured(const struct round *round, int index)
 {
     const struct demand *demand = &round->in->demands.items[index];
     int equal = demand->grant.equal_share, size = int_max(demand->floor, next_size(demand, 0));
-    double equal_rate = rate_at(round, demand, equal);
+    /* A curve that ends short of its equal share gives no ground to withhold that. */
+    if (equal > demand->curve.reach)
+        return equal;
+    double equal_rate = equal_rate_of(round, demand);
     double least = equal_rate * assured_part(&demand->curve, equal_rate);
     while (size < equal && rate_at(round, demand, size) < least)
         size = next_size(demand, size);
@@ -93,8 +101,14 @@ static void limit_growth(struct round *round, int index)
     double present = rate_at(round, demand, held), kept = 1 - curve->restart_share;
     while (step <= most && rate_at(round, demand, step) * kept <= present)
         step = next_size(demand, step);
-    party->most = step <= most ? most : int_min(demand->wish, demand->size);
-    party->least_growth = step <= most ? step - demand->size : demand->least_growth;
+    if (demand->size < demand->floor) {
+        party->most = int_min(demand->wish, int_max(most, demand->floor));
+    } else if (step <= most) {
+        party->most = most;
+        party->least_growth = step - demand->size;
+    } else {
+        party->most = int_min(demand->wish, demand->size);
+    }
 
     int back = bounds_at_least(&demand->bounds, int_max(party->useful, curve->own_size));
     if (demand->shares && !demand->steady && back >= int_max(demand->least, demand->floor) &&
@@ -113,7 +127,7 @@ static double slope(const struct corner *from, const struct corner *to)
 }
 
 /* Bids must not rise with the size, so they are the slopes of the concave hull of its worth. */
-static void make_bids(struct round *round, int index, struct corner *hull)
+static void make_bids(struct round *round, int index, double usual_rate, struct corner *hull)
 {
     const struct demand *demand = &round->in->demands.items[index];
     const struct demand_curve *curve = &demand->curve;
@@ -121,8 +135,9 @@ static void make_bids(struct round *round, int index, struct corner *hull)
     int held = held_by(round, index), count = 0;
     int last = int_min(int_max(party->most, held), curve->reach);
     double kept = (1 - curve->restart_share) / (1 + curve->doubt);
+    double scale = isnan(curve->done) ? usual_rate / equal_rate_of(round, demand) : 1;
     for (int size = party->assured; size <= last; size = next_size(demand, size)) {
-        double rate = rate_at(round, demand, size) * (size == held ? 1 : kept);
+        double rate = scale * rate_at(round, demand, size) * (size == held ? 1 : kept);
         struct corner corner = {size, sqrt(rate * demand->weight)};
         while (count > 1 &&
                slope(&hull[count - 2], &hull[count - 1]) <= slope(&hull[count - 1], &corner))
@@ -141,6 +156,20 @@ static bool has_curve(const struct round *round, const struct demand *demand)
     return demand->curve.reach && demand_is_divided(round->in, demand);
 }
 
+/* A job whose end is not known is taken to have as long to go as the others on average. */
+static double find_usual_rate(const struct round *round)
+{
+    double hours = 0;
+    int count = 0;
+    VEC_FOREACH (demand, &round->in->demands) {
+        if (has_curve(round, demand) && !isnan(demand->curve.done)) {
+            hours += 1 / equal_rate_of(round, demand);
+            count++;
+        }
+    }
+    return count ? count / hours : 1;
+}
+
 void speed_rank(struct round *round)
 {
     struct demand *demands = round->in->demands.items;
@@ -154,6 +183,7 @@ void speed_rank(struct round *round)
     if (!longest)
         return;
     equal_find_shares(round);
+    double usual_rate = find_usual_rate(round);
     AUTO_FREE struct corner *hull = xcalloc((size_t)longest + 1, sizeof *hull);
     for (int i = 0; i < count; i++) {
         struct party *party = &round->parties[i];
@@ -164,7 +194,7 @@ void speed_rank(struct round *round)
         if (!grant->by_speed)
             continue;
         limit_growth(round, i);
-        make_bids(round, i, hull);
+        make_bids(round, i, usual_rate, hull);
         grant->useful = party->useful;
         grant->most = party->most;
         grant->least_growth = party->least_growth;

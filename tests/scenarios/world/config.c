@@ -37,12 +37,13 @@ static char *draft_manner(struct world *world)
     world->migrates = text_equal(reactions[reaction], "migrate");
     world->replaces = reaction == 0 || world->migrates;
     world->disturbed_at = world_now(world);
-    world->fits = !world_pick(world, 0, 2);
+    world->fits = !world_pick(world, 0, 2) != world->by_speed;
     world->yields = !world_pick(world, 0, 3);
     return xasprintf(
-        "scale_interval = \"%s\"; warmup = \"%dm\"; on_preemption = \"%s\"; growth = \"%s\"; %s",
+        "scale_interval = \"%s\"; warmup = \"%dm\"; on_preemption = \"%s\"; growth = \"%s\"; %s%s",
         duration_format(world->interval).text, warmup, reactions[reaction],
-        world->fits ? "fit" : "request", world->yields ? "yield_after = \"5m\";" : "");
+        world->fits ? "fit" : "request", world->yields ? "yield_after = \"5m\";" : "",
+        world->by_speed ? " share_by = \"speed\";" : "");
 }
 
 static char *draft_ruled(struct world *world)
@@ -62,8 +63,9 @@ static char *draft_ruled(struct world *world)
         "  { name = \"cheap\"; when = \"offer.ratio < 0.4 and gpu.util > 70\";\n"
         "    scale = \"+%d\"; },\n"
         "  { name = \"restore\"; when = \"job.size < job.initial and gpu.util > 50\";\n"
-        "    scale = \"initial\"; });",
-        min, max, ceiling, DEAR_PERCENT, IDLE_PERCENT, idle, step);
+        "    scale = \"initial\"; }%s);",
+        min, max, ceiling, DEAR_PERCENT, IDLE_PERCENT, idle, step,
+        world->by_speed ? ", { name = \"grow\"; scale = \"max\"; }" : "");
 }
 
 /* A small `restart_cost` leaves no margin in which too much credit could hide. */

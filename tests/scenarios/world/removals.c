@@ -76,7 +76,7 @@ static bool is_asked_for(const struct world *world, const struct ward *ward, int
 {
     int to = ward->job->size;
     bool budget_shrinks = world->caps.shrink && caps_cover(world, ward);
-    bool better_off = held_within(world, &ward->better_off, NEWS);
+    bool better_off = held_within(world, &ward->better_off, NEWS) || world->by_speed;
     switch (ward->intent.reason) {
     case REASON_OUT_OF_BOUNDS:
         return from > ward->max && to == ward->max;
@@ -92,6 +92,8 @@ static bool is_asked_for(const struct world *world, const struct ward *ward, int
         return world->yields && held_within(world, &ward->in_the_way, NEWS);
     case REASON_FAIR_SHARE:
         return (world->fits || budget_shrinks) && better_off;
+    case REASON_NO_GAIN:
+        return world->fits && training_can_slow(world, ward);
     case REASON_BUDGET:
         return budget_shrinks && (better_off || held_within(world, &ward->over_budget, NEWS));
     default:

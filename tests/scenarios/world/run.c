@@ -50,6 +50,7 @@ static void follow(void *context)
     removals_follow(context);
     migrations_follow(context);
     work_follow(context);
+    training_follow(context);
 }
 
 static void spring(struct world *world)
@@ -138,14 +139,19 @@ static void follow_dooms(struct world *world, msec span)
 static void pass_time(struct world *world, msec span)
 {
     for (msec end = world_now(world) + span; world_now(world) < end && !*world->report.violation;) {
-        msec stops[] = {world->agent_back, world->server_back, world->market_back, world->gpus_back,
-                        world->dooms.count ? world_now(world) + 10 * SECOND : 0};
+        msec stops[] = {world->agent_back,
+                        world->server_back,
+                        world->market_back,
+                        world->gpus_back,
+                        world->dooms.count ? world_now(world) + 10 * SECOND : 0,
+                        world->by_speed ? world_now(world) + 5 * MINUTE : 0};
         msec next = end;
         for (size_t i = 0; i < COUNT_OF(stops); i++)
             next = time_earliest(next, stops[i]);
         follow(world);
         follow_dooms(world, next - world_now(world));
         follow(world);
+        training_report(world);
         work_judge(world);
         losses_judge(world);
         migrations_judge(world);
@@ -182,7 +188,7 @@ static void judge_calm(struct world *world)
 
 struct world_report world_run(uint64_t seed, msec span, const char *folder, FILE *trace)
 {
-    struct world world = {.random = {~seed}, .trace = trace};
+    struct world world = {.random = {~seed}, .trace = trace, .by_speed = seed % 3 == 0};
     struct loop *loop = loop_new_simulated(START, seed);
     struct sim *sim = world.sim = sim_new(loop);
     host_init(&world.host, sim, folder);

@@ -26,6 +26,12 @@ struct ward {
     struct sim_job *job;
     int min, max;
     bool paused;
+    struct {
+        msec counted;
+        int running;
+        bool is_unbroken; /* since its last reading */
+        double done;
+    } training;
     msec last_write;
     msec owner_resized;
     int owner_found; /* the least size that the owner's latest resizes replaced */
@@ -84,6 +90,7 @@ struct world {
 
     char *config;
     msec interval;
+    bool by_speed; /* for the whole run */
     bool fits, yields, replaces, migrates;
     msec disturbed_at; /* when the agent last could not see or write, or had another policy */
     struct caps caps;
@@ -133,6 +140,12 @@ void world_start_agent(struct world *world);
 void world_stop_agent(struct world *world);
 void world_stir(struct world *world);
 void world_fix(struct world *world);
+
+/* training.c */
+void training_follow(struct world *world);
+void training_report(struct world *world);
+/* Whether more workers can make the job slower. */
+bool training_can_slow(const struct world *world, const struct ward *ward);
 
 /* The invariants. Each `follow` is called whenever the cluster or the market may have changed. */
 void writes_judge(struct world *world, const struct ward *ward, int from);

@@ -34,3 +34,10 @@ TEST(world, a_clock_step_before_the_first_list_shortens_no_interval)
     rig_play(&rig, 10 * MINUTE);
     CHECK_INT(job->size, 6);
 }
+
+TEST(world, keeps_them_when_it_shares_by_speed)
+{
+    struct world_report report = world_run(3, 6 * HOUR, test_scratch_path("world"), NULL);
+    CHECK_STR(report.violation, "");
+    CHECK(report.counts[WORLD_RESIZES] > 0);
+}

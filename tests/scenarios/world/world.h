@@ -36,7 +36,7 @@ struct world_report {
 };
 
 /*
- * Odd seeds have GPUs by DRA. `folder` is created, used for the journal and removed. `trace` may be
- * NULL.
+ * Odd seeds have GPUs by DRA, and every third shares by speed. `folder` is created, used for the
+ * journal and removed. `trace` may be NULL.
  */
 struct world_report world_run(uint64_t seed, msec span, const char *folder, FILE *trace);

@@ -46,6 +46,6 @@ void writes_judge(struct world *world, const struct ward *ward, int from)
         world_violate(world, "%s was resized while it was paused", job->name);
     if (intent->reason == REASON_RULE || intent->reason == REASON_FAIR_SHARE ||
         intent->reason == REASON_BUDGET || intent->reason == REASON_ROOM_RETURNED ||
-        intent->reason == REASON_PLAN)
+        intent->reason == REASON_PLAN || intent->reason == REASON_NO_GAIN)
         judge_voluntary(world, ward);
 }

@@ -15,7 +15,7 @@
 #define POLICY(name, keys) "{ name = '" name "'; selector = 'any'; " keys " }"
 
 enum {
-    MOST_JOBS = 6
+    MOST_JOBS = 60
 };
 
 static const msec epoch = (msec)1767225600 * SECOND; /* 2026-01-01 */
@@ -25,7 +25,7 @@ struct outcome {
     struct replay_total total;
     int sizes[MOST_JOBS]; /* that trained in the last step */
     char log[4000];       /* "MINUTE:SECOND JOB REASON FROM>TO; " for each decision that acts */
-    char faults[1000];
+    char faults[1000], warning[300];
     msec log_until;
     double told; /* the sum of the steps' costs */
 };
@@ -61,6 +61,8 @@ static struct outcome play_until(msec log_until, const char *capacity, const cha
     struct scenario *scenario =
         scenario_load(test_write_file("scenario.conf", text), "/no/such/file", &faults);
     if (scenario) {
+        if (scenario->warnings.count)
+            text_copy(outcome.warning, sizeof outcome.warning, scenario->warnings.items[0]);
         replay_simulate(scenario, &replay_policy_driver, NULL,
                         &(struct replay_watcher){on_tick, .context = &outcome}, outcome.jobs);
         outcome.total = replay_total_of(scenario->scenario_jobs.items, outcome.jobs,
@@ -127,6 +129,8 @@ TEST(replay_cluster, jobs_of_fixed_size_queue_whole_and_a_small_one_passes)
     CHECK_INT(outcome.jobs[1].ended - epoch, (61 + 16) * MINUTE);
     CHECK_INT(outcome.jobs[2].ended - epoch, 13 * MINUTE);
     CHECK(!outcome.jobs[3].finished && outcome.jobs[3].ended < epoch + 2 * HOUR);
+    CHECK_HAS(outcome.warning, "job \"d\" will never run: it needs 9 workers of 1 GPU, and the "
+                               "nodes that it may use hold 8");
     CHECK_STR(outcome.log, "");
 }
 
@@ -158,6 +162,63 @@ TEST(replay_cluster, room_is_shared_by_priority_and_weight)
         CHECK_INT(outcome.sizes[0], cases[i].first);
         CHECK_INT(outcome.sizes[1], cases[i].second);
     }
+}
+
+static struct outcome play_long_and_short(const char *keys)
+{
+    AUTO_BUF jobs = BUF(KIB);
+    buf_add_text(&jobs, JOB("long", "policy = 'p'; size = 8; work = '200h';"));
+    for (int i = 0; i < 3; i++)
+        buf_printf(&jobs, "," JOB("s%d", "policy = 'p'; size = 4; work = '40h'; arrival = '%dh';"),
+                   i, 1 + 6 * i);
+    AUTO_FREE char *policy = xasprintf(POLICY("p", GROW "%s"), keys);
+    return play(NULL, TWO_NODES, buf_text(&jobs), policy);
+}
+
+TEST(replay_cluster, by_speed_short_jobs_end_sooner_and_the_long_one_no_later)
+{
+    struct outcome equal = play_long_and_short("share_by = 'equal';");
+    struct outcome speed = play_long_and_short("");
+    CHECK(speed.total.mean_completion < 0.85 * equal.total.mean_completion);
+    CHECK(speed.jobs[0].ended < equal.jobs[0].ended + HOUR);
+}
+
+/* Short jobs keep coming at a pace that could fill the cluster, so the long one never wins a bid.
+ */
+TEST(replay_cluster, max_slowdown_bounds_the_delay_of_a_job_that_is_always_outbid)
+{
+    static const char *const keys[] = {"share_by = 'equal';", "max_slowdown = 1.2;",
+                                       "max_slowdown = 100;"};
+    double hours[COUNT_OF(keys)];
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        AUTO_FREE char *policies = xasprintf(POLICY("p", GROW "%s") "," POLICY("q", GROW), keys[i]);
+        AUTO_BUF jobs = BUF(8 * KIB);
+        buf_add_text(&jobs, JOB("long", "policy = 'p'; size = 8; work = '24h';"));
+        for (int n = 0; n < MOST_JOBS - 1; n++)
+            buf_printf(&jobs, "," JOB("s%d", "policy = 'q'; work = '8h'; arrival = '%dh';"), n, n);
+        struct outcome outcome = play(NULL, TWO_NODES, buf_text(&jobs), policies);
+        hours[i] = (double)(outcome.jobs[0].ended - epoch) / HOUR;
+    }
+    /* The load rises meanwhile, which makes the delay look a little smaller than it is. */
+    CHECK(hours[1] < 1.23 * hours[0]);
+    CHECK(hours[2] > 1.3 * hours[0]);
+}
+
+TEST(replay_cluster, a_curve_that_no_job_has_met_changes_no_decision)
+{
+    struct outcome outcomes[2];
+    for (int i = 0; i < 2; i++) {
+        AUTO_FREE char *jobs = xasprintf(
+            JOB("a", "policy = 'p'; size = 4; work = '40h'; speedup = '4:4, 8:%s';") "," JOB(
+                "b", "policy = 'p'; size = 4; work = '10h';"),
+            i ? "8" : "2");
+        outcomes[i] = play(NULL, TWO_NODES, jobs, POLICY("p", GROW));
+    }
+    const char *growth = strstr(outcomes[0].log, ">8; ");
+    REQUIRE(growth);
+    CHECK(!strncmp(outcomes[0].log, outcomes[1].log, (size_t)(growth - outcomes[0].log) + 4));
+    CHECK_HAS(growth, "a no-gain 8>4; ");
+    CHECK(!strstr(outcomes[1].log, "no-gain"));
 }
 
 TEST(replay_cluster, a_job_yields_to_one_that_waits_and_takes_the_room_back)

@@ -72,6 +72,16 @@ TEST(allocate_speed, like_jobs_share_by_weight_and_priority_comes_first)
     CHECK_INT(share_of(&crowd, 2), 14);
 }
 
+TEST(allocate_speed, a_job_with_no_known_end_is_as_urgent_as_the_others)
+{
+    for (int hours = 1; hours <= 1000; hours *= 1000) {
+        CROWD crowd = cluster_of(16);
+        add_job(&crowd, 1, 30, 0);
+        add_job(&crowd, 1, hours, 0)->demand.curve.done = NAN;
+        CHECK_INT(share_of(&crowd, 1), 8);
+    }
+}
+
 TEST(allocate_speed, a_job_without_a_curve_keeps_an_equal_share)
 {
     CROWD crowd = cluster_of(18);
@@ -100,7 +110,7 @@ TEST(allocate_speed, a_job_that_has_fallen_behind_gets_its_equal_share_back)
     static const struct {
         double age, done;
         int share;
-    } cases[] = {{0, 0, 1}, {30, 0, 1}, {41, 0, 4}, {50, 0, 8}, {500, 0, 8}, {50, NAN, 6}};
+    } cases[] = {{0, 0, 1}, {30, 0, 1}, {41, 0, 4}, {50, 0, 8}, {500, 0, 8}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         CROWD crowd = cluster_of(16);
         add_job(&crowd, 15, 1, 0);
@@ -109,6 +119,15 @@ TEST(allocate_speed, a_job_that_has_fallen_behind_gets_its_equal_share_back)
         curve->done = cases[i].done;
         CHECK_INT(share_of(&crowd, 1), cases[i].share);
     }
+}
+
+TEST(allocate_speed, a_job_with_no_known_end_keeps_its_part_of_its_speed)
+{
+    CROWD crowd = cluster_of(16);
+    add_job(&crowd, 8, 100, 0);
+    add_job(&crowd, 8, 100, 0.2)->demand.curve.done = NAN;
+    CHECK_INT(grant_of(&crowd, 1).assured, 4); /* 2.5 times the speed of one, against 3.3 with 8 */
+    CHECK_INT(share_of(&crowd, 1), 4);
 }
 
 TEST(allocate_speed, no_job_is_stopped_for_a_faster_one)
@@ -146,14 +165,28 @@ TEST(allocate_speed, free_gpus_are_taken_only_if_they_repay_the_restart)
     CHECK_INT(share_of(&crowd, 0), 2);
 }
 
+TEST(allocate_speed, a_minimum_is_reached_whatever_the_curve_says)
+{
+    CROWD crowd = cluster_of(8);
+    struct demand *demand = &add_job(&crowd, 1, 100, 2)->demand;
+    demand->floor = demand->bounds.floor = 3;
+    demand->curve.restart_share = 1;
+    CHECK_INT(grant_of(&crowd, 0).limits.ceiling, 3);
+}
+
 TEST(allocate_speed, growth_stops_where_the_curve_ends_or_flattens)
 {
     CROWD crowd = cluster_of(32);
     struct crowd_job *job = add_job(&crowd, 2, 100, 0.5);
     CHECK_INT(share_of(&crowd, 0), 9);
-    job->demand.curve.reach = 4;
-    CHECK_INT(share_of(&crowd, 0), 4);
     CHECK_INT(grant_of(&crowd, 0).limits.growth_limit, REASON_NO_GAIN);
+
+    job->serial = 0;
+    job->demand.curve.reach = 20;
+    add_job(&crowd, 1, 100000, 0);
+    CHECK_INT(share_of(&crowd, 0), 20);
+    crowd.jobs.items[0].demand.curve.reach = 4;
+    CHECK_INT(share_of(&crowd, 0), 16); /* an equal share takes no curve */
 }
 
 TEST(allocate_speed, growth_that_slowed_a_job_is_taken_back_but_not_the_owners)
