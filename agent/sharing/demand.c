@@ -74,6 +74,10 @@ static struct decision decide_alone(const struct job *job, const struct evaluati
     if (!terms_could_differ_alone(&evaluation->situation, &evaluation->decision))
         return evaluation->decision;
     struct evaluation alone = *evaluation;
+    /* A cleared growth sees only the room that it was granted, which must not narrow its wish. */
+    if (evaluation->situation.share.cleared_wish && evaluation->decision.trigger == REASON_COMEBACK)
+        for (int i = 0; i < alone.situation.group_count; i++)
+            alone.situation.groups[i].room = alone.situation.groups[i].max;
     alone.situation.share = (struct share){0};
     alone.situation.supply = SUPPLY_UNASKED;
     job_foresee(job, &alone);

@@ -1,4 +1,5 @@
 /* A job that went on smaller returns to its size, unless somebody has decided otherwise. */
+#include "agent/sharing/state.h"
 #include "tests/scenarios/preemption/scene.h"
 #include "tests/unit/test.h"
 
@@ -105,7 +106,11 @@ TEST(comeback, keeps_to_a_budget)
     REQUIRE(host_reload(&scene.rig.host,
                         MIGRATING "policies = ({ name = 'ml'; selector = 'team=ml'; "
                                   "budget = { gpus = 3; }; });"));
+    const struct sharing *sharing = scene.rig.host.agent->modules[MODULE_SHARING];
+    uint64_t before = sharing->rounds;
     CHECK_STR(add_nodes(&scene, 2, HOUR), "comeback 2>3");
+    /* What it is granted must not change what it asks for, or the rounds would never end. */
+    CHECK(sharing->rounds - before < 100);
     CHECK_STR(loss_scene_reason(&scene), "budget");
 }
 
