@@ -113,6 +113,15 @@ static bool check_signal(struct doctor *doctor, const struct shutdown *shutdown)
     return true;
 }
 
+static bool check_launcher(struct doctor *doctor, const struct shutdown *shutdown)
+{
+    if (shutdown->signals_in_turn)
+        doctor_find(doctor, VERDICT_WARNING, TOPIC,
+                    "the deepspeed launcher signals a node's ranks one at a time, so they cannot "
+                    "save together; start the script with torchrun");
+    return shutdown->signals_in_turn;
+}
+
 /* A start at the top of the launcher's range waits for no last call. */
 static bool check_last_call(struct doctor *doctor, const struct shutdown *shutdown,
                             const struct situation *situation)
@@ -189,6 +198,7 @@ static void diagnose(void *context, struct job *job, const struct evaluation *ev
                                              : save;
     bool found = check_time(doctor, shutdown, needed);
     found |= check_signal(doctor, shutdown);
+    found |= check_launcher(doctor, shutdown);
     found |= check_last_call(doctor, shutdown, situation);
     found |= migrates && check_save_time(doctor, job->policy, save);
     found |= migrates && !situation->restart.copes && check_drains(doctor, context, job);

@@ -101,6 +101,16 @@ static msec find_last_call(const struct command_line *line)
     return setting ? read_seconds(setting + strlen(key)) : default_wait;
 }
 
+/* After a flag the word is a value, as in --strategy deepspeed. */
+static bool runs_deepspeed(const struct command_line *line)
+{
+    struct command_line rest = command_line_from(line, "deepspeed");
+    if (!rest.words.count || text_starts(rest.words.items[0], "-"))
+        return false;
+    return rest.words.items == line->words.items || !text_starts(rest.words.items[-1], "--") ||
+           text_equal(rest.words.items[-1], "--");
+}
+
 static msec find_grace(const json_t *template)
 {
     const json_t *seconds = json_at(template, "spec.terminationGracePeriodSeconds");
@@ -124,6 +134,7 @@ void shutdown_read(struct shutdown *shutdown, const json_t *template,
     enum signal_path path =
         find_path(json_array_get(json_at(template, "spec.containers"), 0), line);
     shutdown->path = path > shutdown->path ? path : shutdown->path;
+    shutdown->signals_in_turn |= runs_deepspeed(line);
     /* accelerate starts its processes through torchrun's agent. */
     if (!command_line_runs(line, TORCHRUN " accelerate"))
         return;

@@ -18,9 +18,10 @@ struct shutdown {
     bool known;
     enum signal_path path;
     msec grace;
-    msec torchrun_wait; /* from SIGTERM until it kills its workers; 0 without it, or if unseen */
-    bool has_last_call; /* torchrun has a range of nodes, and `last_call` can be seen */
-    msec last_call;     /* that it waits for more nodes once it has its least number */
+    msec torchrun_wait;   /* from SIGTERM until it kills its workers; 0 without it, or if unseen */
+    bool signals_in_turn; /* its launcher waits for each rank before it signals the next */
+    bool has_last_call;   /* torchrun has a range of nodes, and `last_call` can be seen */
+    msec last_call;       /* that it waits for more nodes once it has its least number */
 };
 
 /* Takes in one more template of the job, and keeps the worse of each value. */

@@ -115,7 +115,8 @@ def test_what_would_spoil_a_save_is_named_with_its_fix(cluster, agent):
             line for line in findings(job).splitlines() if " survival: " in line)
             for job in agent.json("doctor")["jobs"]}
 
-    cluster.add_nodes(2)
+    cluster.add_nodes(3)
+    job("in-turn", 90, "exec deepspeed --elastic_training t.py")
     job("sound", 90, "exec torchrun --nnodes=1:4 --shutdown-timeout=80 "
                      "--rdzv-conf=last_call_timeout=10 t.py")
     worker = job("frail", 20, "torchrun --nnodes=1:4 --rdzv-conf=last_call_timeout=1 t.py")
@@ -124,6 +125,7 @@ def test_what_would_spoil_a_save_is_named_with_its_fix(cluster, agent):
          "save_time": "45s"}]})
     found = survival()
     assert found["sound"] == "ok survival: its workers have 1m20s to save after SIGTERM"
+    assert "ranks one at a time" in found["in-turn"]
     for fix in ("terminationGracePeriodSeconds to 45", "TORCH_ELASTIC_SHUTDOWN_TIMEOUT=45",
                 "`exec`", "last_call_timeout=10"):
         assert fix in found["frail"]

@@ -39,6 +39,16 @@ TEST(kinds, a_shell_that_would_keep_sigterm_is_recognised)
             CHECK_STR(rows[i].fields, "a command with another path for SIGTERM");
 }
 
+TEST(kinds, the_deepspeed_launcher_is_told_from_the_library)
+{
+    CHECK(read_container(COMMAND("'deepspeed','--num_gpus=8','t.py'")).signals_in_turn);
+    CHECK(read_container(BASH("/opt/bin/deepspeed --elastic_training t.py")).signals_in_turn);
+    CHECK(read_container(COMMAND("'tini','--','deepspeed','t.py'")).signals_in_turn);
+    CHECK(!read_container(BASH("torchrun t.py --strategy deepspeed")).signals_in_turn);
+    CHECK(!read_container(BASH("torchrun t.py --deepspeed ds.json")).signals_in_turn);
+    CHECK(!read_container(BASH("pip install deepspeed && exec torchrun t.py")).signals_in_turn);
+}
+
 TEST(kinds, the_waits_of_torchrun_are_read)
 {
     struct shutdown plain = read_container(BASH("torchrun --nnodes=2:6"));
