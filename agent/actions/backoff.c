@@ -117,8 +117,11 @@ void change_veto(const struct job *job, struct evaluation *evaluation)
     } else if (decision->voluntary && !agent_is_dry_run(job->agent) &&
                !journal_is_working(job->agent->journal)) {
         decision->reason = REASON_JOURNAL_FAULT;
-    } else if (job->agent->winding_down && !decision_answers_notice(decision)) {
+    } else if (job->agent->winding_down &&
+               (decision->by_restart || !decision_answers_notice(decision))) {
+        /* Even for a notice no job is stopped, as there may be no time left to start it. */
         decision->reason = REASON_IN_FLIGHT;
+        decision->next_look = time_earliest(decision->next_look, evaluation->now + SECOND);
     } else if (ray_drain_wait(job, evaluation)) {
         decision->reason = REASON_RAY_DRAIN;
         decision->until = ray_drain_wait(job, evaluation);

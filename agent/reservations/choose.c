@@ -1,6 +1,7 @@
 /* Which nodes a restart, an eviction or a growth reserves. */
 #include "agent/reservations/reservations.h"
 
+#include "agent/core/change.h"
 #include "agent/preemption/preemption.h"
 #include "policy/nodes/whole_nodes.h"
 #include "signals/room.h"
@@ -275,6 +276,48 @@ static void keep_bought_nodes(struct choice *choice)
     }
 }
 
+static void remember_shapes(const struct job *job)
+{
+    struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
+    for (int i = 0; i < MOST_GROUPS; i++) {
+        const struct kube_pod *model = model_of(job, i);
+        pod_shape_release(state->shapes[i]);
+        state->shapes[i] = model ? pod_shape_hold(model->shape) : NULL;
+    }
+}
+
+static bool could_start_on(const struct job *job, const struct kube_node *node)
+{
+    const struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
+    for (size_t i = 0; i < job->workers.groups.count; i++) {
+        const struct pod_shape *shape =
+            state->shapes[i] ? state->shapes[i] : job->workers.groups.items[i].shape;
+        if (!placement_obstacle(shape, &node->shape) && !room_shortage(shape, node))
+            return true;
+    }
+    return false;
+}
+
+void reservations_close_late(void *self, struct job *job, const struct evaluation *evaluation)
+{
+    (void)self;
+    const struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
+    struct agent *agent = job->agent;
+    if (!change_is_about_to_start(job) || !change_holds_job(job) || state->batch ||
+        !evaluation->situation.can_close_nodes || !gate_allows(&agent->env.gate, NULL))
+        return;
+    struct choice choice = {.job = job, .lasts = TIME_TO_START};
+    for (const struct kube_node *node = NULL; (node = cluster_next_node(agent->cluster, node));)
+        if (preemption_node_doomed(agent, node) && could_start_on(job, node) &&
+            !stays_closed(&choice, node))
+            reserve(&choice, node, RESERVATION_DOOMED, 0);
+    if (choice.step.nodes.count)
+        reservations_create(job, &choice.step, random_next(loop_random(agent->env.loop)) >> 12);
+    VEC_FOREACH (reserved, &choice.step.nodes)
+        free(reserved->name);
+    VEC_CLEAR(&choice.step.nodes);
+}
+
 static const struct step *first_of(const struct steps *steps, enum step_type type)
 {
     for (int i = 0; i < steps->count; i++)
@@ -311,6 +354,8 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     };
     for (int i = 0; i < steps->count; i++)
         choice.lasts += steps->items[i].timeout;
+    if (start)
+        remember_shapes(job);
     if (moves)
         close_nodes(&choice);
     if (!start || start->placed)

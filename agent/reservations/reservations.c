@@ -40,7 +40,7 @@ const struct reservation_settings *reservation_settings_of(const struct config *
 
 static bool plans_restarts(const struct policy *policy)
 {
-    return policy->on_preemption == ON_PREEMPTION_MIGRATE ||
+    return policy->on_preemption == ON_PREEMPTION_MIGRATE || policy->on_risk == ON_RISK_MIGRATE ||
            policy->resize_by != RESIZE_BY_IN_PLACE || policy_places(policy);
 }
 
@@ -231,6 +231,8 @@ static void forget(void *context, struct job *job, bool deleted)
     (void)context, (void)deleted;
     struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
     reservations_cancel(job);
+    for (int i = 0; i < MOST_GROUPS; i++)
+        pod_shape_release(state->shapes[i]);
     free(state->refusal);
 }
 
@@ -243,6 +245,7 @@ const struct module reservations_module = {
     .start = start,
     .stop = stop,
     .observe = observe,
+    .decided = reservations_close_late,
     .prepare = reservations_prepare,
     .forget = forget,
     .describe_job = describe_job,

@@ -50,6 +50,7 @@ struct job_reservations {
     struct batch *batch; /* the pods that are being created */
     char *refusal;       /* the last, which counts until `refused_until` */
     msec refused_until;
+    const struct pod_shape *shapes[MOST_GROUPS]; /* of its workers before the last stop, or NULL */
 };
 
 extern const struct kube_resource reservation_resource;
@@ -74,9 +75,13 @@ wall_time reservation_end(const struct kube_pod *pod);
 
 void reservations_prepare(void *self, const struct job *job, const struct evaluation *evaluation,
                           struct steps *steps);
+/* Just before a start, closes the nodes that were doomed while the job was stopped. */
+void reservations_close_late(void *self, struct job *job, const struct evaluation *evaluation);
 
 /* step.c */
 
+/* Creates the step's pods, and waits for none. */
+void reservations_create(struct job *job, const struct step *step, uint64_t id);
 void reservations_cancel(struct job *job);
 
 /* sweep.c */

@@ -119,15 +119,15 @@ static void send_pod(struct creation *creation)
                                                            .context = creation});
 }
 
-static void apply(struct job *job, struct step_write *write)
+void reservations_create(struct job *job, const struct step *step, uint64_t id)
 {
     reservations_cancel(job);
-    struct batch *batch = write->call = state_of(job)->batch = NEW(struct batch);
-    *batch = (struct batch){.job = job, .write = write};
-    VEC_FOREACH (reserved, &write->step->nodes) {
+    struct batch *batch = state_of(job)->batch = NEW(struct batch);
+    batch->job = job;
+    VEC_FOREACH (reserved, &step->nodes) {
         char name[64];
         text_format(name, sizeof name, "gputide-%s-%jx-%zu", reservation_names[reserved->type],
-                    (uintmax_t)write->id, batch->creations.count);
+                    (uintmax_t)id, batch->creations.count);
         json_t *pod = reservation_pod(job, reserved, name);
         if (pod)
             VEC_PUSH(&batch->creations, (struct creation){.batch = batch, .pod = pod});
@@ -136,7 +136,16 @@ static void apply(struct job *job, struct step_write *write)
     VEC_FOREACH (creation, &batch->creations)
         send_pod(creation);
     timer_init(&batch->timer, job->agent->env.loop, end_step, batch);
-    timer_start(&batch->timer, !batch->left ? 0 : write->urgent ? urgent_wait : usual_wait);
+    timer_start(&batch->timer, batch->left ? usual_wait : 0);
+}
+
+static void apply(struct job *job, struct step_write *write)
+{
+    reservations_create(job, write->step, write->id);
+    struct batch *batch = write->call = state_of(job)->batch;
+    batch->write = write;
+    if (write->urgent)
+        timer_start_by(&batch->timer, urgent_wait);
 }
 
 static void cancel(struct job *job, struct step_write *write)

@@ -74,6 +74,43 @@ TEST(migration, losses_that_overlap_share_one_restart)
     CHECK_INT(loss_scene_running(&scene), 4);
 }
 
+TEST(migration, a_node_that_is_doomed_while_the_job_is_stopped_gets_no_worker)
+{
+    for (int crashes = 0; crashes < 2; crashes++) {
+        LOSS_SCENE scene;
+        REQUIRE(loss_scene_migrating(&scene, 2, ""));
+        const struct sim_node *second = loss_scene_node(&scene, 2);
+        loss_scene_reclaim(&scene, 0);
+        rig_play(&scene.rig, 15 * SECOND);
+        REQUIRE(scene.job->suspended);
+        /* Nothing taints this one. */
+        loss_scene_notify(&scene.rig.host, second, "removal");
+        rig_play(&scene.rig, 2 * SECOND);
+        if (crashes) {
+            host_kill(&scene.rig.host);
+            REQUIRE(host_start(&scene.rig.host, scene.config));
+        }
+        CHECK_STR(rig_play(&scene.rig, 20 * SECOND), "migrate 4>4");
+        CHECK(!second->pod);
+        CHECK_STR(rig_play(&scene.rig, 3 * MINUTE), "");
+        CHECK_INT(loss_scene_running(&scene), 4);
+    }
+}
+
+TEST(migration, a_service_that_is_stopping_stops_no_job_that_it_could_not_start)
+{
+    LOSS_SCENE scene;
+    REQUIRE(loss_scene_migrating(&scene, 1, ""));
+    loss_scene_reclaim(&scene, 1);
+    rig_play(&scene.rig, 2 * SECOND);
+    agent_hurry_moves(scene.rig.host.agent);
+    sim_drain(scene.rig.sim, loss_scene_node(&scene, 1), 0);
+    rig_play(&scene.rig, 2 * SECOND);
+    CHECK(!scene.job->suspended);
+    REQUIRE(host_start(&scene.rig.host, scene.config));
+    CHECK_STR(rig_play(&scene.rig, 2 * MINUTE), "migrate 4>4");
+}
+
 TEST(migration, two_jobs_do_not_count_on_the_same_node)
 {
     LOSS_SCENE scene;
@@ -306,4 +343,16 @@ TEST(migration, a_hint_moves_a_job_once_and_only_into_a_pool_that_is_not_flagged
     loss_scene_notify(&scene.rig.host, loss_scene_node(&scene, 0), "risk");
     CHECK_STR(rig_play(&scene.rig, 18 * MINUTE), "");
     CHECK_STR(rig_play(&scene.rig, 3 * MINUTE), "risk-migrate 4>4");
+}
+
+TEST(migration, a_hint_moves_a_job_of_a_version_1_file_that_asks_only_for_that)
+{
+    LOSS_SCENE scene;
+    REQUIRE(loss_scene_open(&scene, SIM_JOB, 4, "mode = 'enforce';", "on_risk = 'migrate';"));
+    const struct sim_zone *other = sim_add_zone(scene.rig.sim, "us-west-2b", SIM_ON_DEMAND / 2);
+    for (int i = 0; i < 4; i++)
+        sim_add_node(scene.rig.sim, other, true);
+    loss_scene_notify(&scene.rig.host, loss_scene_node(&scene, 1), "risk");
+    CHECK_STR(rig_play(&scene.rig, 2 * MINUTE), "risk-migrate 4>4");
+    CHECK(loss_scene_node(&scene, 0)->zone == other);
 }
