@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <utlist.h>
 
 struct registered {
@@ -27,6 +28,13 @@ static struct kept_path *paths;
 static char *scratch;
 static void (*last_skipped)(void);
 static unsigned skipped;
+
+/* No test cuts the power, and SQLite's waits for the disk would be much of a scenario's time. */
+int fdatasync(int file)
+{
+    (void)file;
+    return 0;
+}
 
 void test_register(const char *suite, const char *name, void (*run)(void))
 {

@@ -40,7 +40,7 @@ def test_a_shrink_signals_every_worker_and_starts_none_while_one_saves(cluster, 
         cluster.kubelet.release()
         assert not uids(cluster.wait_running("bert", 2)) & uids(before)
         job = cluster.get(kind.api, "bert")
-        assert not note_on(cluster, kind.api) and not job["status"].get("failed")
+        assert not note_on(cluster, kind.api) and not job.get("status", {}).get("failed")
         assert name != "job" or job["spec"]["completions"] == 2
         [entry] = resizes(agent)
         assert (entry["from"], entry["to"], entry["by_restart"]) == (3, 2, True)
