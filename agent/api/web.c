@@ -36,13 +36,13 @@ static void serve_metrics(struct agent *agent, struct web_request *request)
 {
     struct web *web = agent->modules[MODULE_WEB];
     if (!web->is_rendered) {
-        msec began = clock_steady();
+        int64_t began = clock_cpu_microseconds();
         AUTO_BUF text = BUF(LARGEST_METRICS);
         metrics_write(&web->metrics, agent, &text);
         if (!text.overflowed)
             web->rendered = web_body_new("text/plain; version=0.0.4; charset=utf-8", &text);
         web->is_rendered = true;
-        timer_start(&web->expire, (clock_steady() - began) * METRICS_DUTY);
+        timer_start(&web->expire, (clock_cpu_microseconds() - began) * METRICS_DUTY / 1000);
     }
     if (web->rendered)
         web_reply_with(request, 200, web->rendered);

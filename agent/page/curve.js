@@ -47,7 +47,7 @@ function pointRow(point, size, unit) {
 
 /** @param {Job} job */
 export function curveCard({ profile, size }) {
-  const curves = (profile?.curves || []).filter(({ points }) => points.length > 0);
+  const curves = (profile?.curves || []).filter(({ points }) => points?.length);
   return card("curve", "Scaling curve",
     curves.length === 0 && h("p", null, aside("None yet. It is learnt from the job's progress at each size that it runs at.")),
     curves.map(({ gpu_type: type, points }, i) => h("figure", null,

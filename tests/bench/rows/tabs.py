@@ -77,7 +77,7 @@ def open_tabs(bench: Bench) -> list[Row]:
 
     spans: dict[bool, list[float]] = {False: [], True: []}
     shares = []
-    for is_watched in [False, True] * (1 if bench.quick else 4):
+    for is_watched in [False, True] * (1 if bench.quick else 3):
         with Run(cluster.kubeconfig, listen=f"127.0.0.1:{port}", web={
                 "token": TOKEN, "cert_file": str(keys.cert), "key_file": str(keys.key)}) as run, (
                 tabs() if is_watched else contextlib.nullcontext()):

@@ -98,6 +98,7 @@ def test_a_fleet_through_a_resize_a_migration_and_an_outage(
     browser.open(alert["data"]["url"])
     browser.wait_text("#steps [aria-current]", "Train on until there is room for 1 more")
     browser.wait_text("#rules tr", "gpu.util < 20", "gpu.util = 88")
+    browser.wait_text("#curve tbody tr", "3 now", "/s")
     browser.inspect("migration-waiting")
     cluster.kubelet.linger("bert-large")
     agent.cli("notify", alone[1], "--in", "15s")
@@ -108,6 +109,8 @@ def test_a_fleet_through_a_resize_a_migration_and_an_outage(
     browser.wait_text("#timeline li", "Resized 3 → 2", "migrate")
     browser.wait_text(".tile", "Workers", "2 of 2")
     assert browser.texts("#timeline svg[role=img]")
+    browser.wait_text("#curve tbody tr", "2 now", "/s")
+    assert len(browser.texts("#curve circle.measured")) == 2
     browser.inspect("job")
 
     cluster.remove_node(alone[1])
