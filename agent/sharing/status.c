@@ -169,7 +169,8 @@ static void describe_basis(const struct job *job, json_t *row)
         buf_printf(&out, "; one more worker would add %.0f%%",
                    100 * (rates[grant->share + 1] / rates[grant->share] - 1));
     if (grant->share > 0 && grant->share <= curve->reach && !isnan(curve->done)) {
-        msec minutes = (msec)ceil(fmin(60 / rates[grant->share], LONGEST_DURATION / MINUTE));
+        msec minutes =
+            (msec)ceil(fmin(60 / rates[grant->share], (double)LONGEST_DURATION / MINUTE));
         buf_printf(&out, "; it has %s left", duration_format(minutes * MINUTE).text);
     }
     module_remark(row, "share", "%s", buf_text(&out));
