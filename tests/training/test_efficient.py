@@ -69,7 +69,7 @@ def test_a_job_settles_where_its_speed_stops_rising(cluster, agent):
             for name, had in sizes.items():
                 if (size := cluster.size("Job", name)) != had[-1]:
                     had.append(size)
-            return all(re.search(r"at-target.*its efficient size is",
+            return all(re.search(r"(?s)at-target.*its efficient size is",
                                  agent.cli("explain", name).stdout) for name in sizes)
 
         try:
