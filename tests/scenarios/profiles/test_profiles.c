@@ -1,6 +1,7 @@
 /* The service learns from a job that trains in steps, and stands still for each restart. */
 #include "agent/profiles/profiles.h"
 #include "agent/profiles/store.h"
+#include "base/random.h"
 #include "signals/work_reading.h"
 #include "tests/scenarios/rig/rig.h"
 #include "tests/unit/test.h"
@@ -109,6 +110,20 @@ TEST(profiles, a_job_settles_at_its_efficient_size_and_explain_shows_why)
     AUTO_JSON *row = rig_explain(&scene.rig, "bert");
     CHECK_NEAR(json_real_at(row, "profile.save_seconds", 0), 20, 2);
     CHECK_INT(json_int_at(row, "profile.efficient_size", 0), 3);
+}
+
+TEST(profiles, noise_does_not_keep_a_job_moving)
+{
+    struct random random = {15};
+    SCENE scene;
+    REQUIRE(scene_open(&scene, EFFICIENT, 2, 8));
+    int resizes = 0;
+    for (int minute = 0; minute < 6 * 60; minute++) {
+        scene.speed = 0.7 + 0.6 * random_share(&random);
+        resizes += *play(&scene, MINUTE) != '\0';
+    }
+    CHECK_INT(resizes, 2);
+    CHECK_INT(scene.job->size, 3);
 }
 
 TEST(profiles, a_kill_loses_no_size_that_was_measured)

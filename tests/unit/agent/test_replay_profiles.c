@@ -124,6 +124,30 @@ TEST(efficient, a_second_run_goes_straight_to_what_the_first_found)
     }
 }
 
+TEST(efficient, on_any_curve_it_soon_leaves_the_job_alone)
+{
+    struct random random = {15};
+    for (int round = 0; round < 60; round++) {
+        AUTO_BUF job = BUF(KIB);
+        buf_printf(&job, "size = %d; speedup = '1:1", (int)random_between(&random, 1, 32));
+        double rate = 1;
+        for (int size = 2; size <= 32; size += 1 + size / 3) {
+            rate *= 0.9 + 0.65 * random_share(&random);
+            buf_printf(&job, ", %d:%.3f", size, rate);
+        }
+        buf_add_text(&job, "';");
+        AUTO_FREE char *policy =
+            xasprintf("max = 32; min_efficiency = 0.%d;", (int)random_between(&random, 1, 9));
+        const char *sizes = sizes_of(job.data, policy);
+        int resizes = *sizes != '\0';
+        for (const char *at = sizes; *at; at++)
+            resizes += *at == ' ';
+        if (resizes > 9)
+            CHECK_STR(sizes, "at most nine sizes");
+        CHECK(resizes > 0);
+    }
+}
+
 /* --- No decision may depend on what comes after it --- */
 
 /* Up to `until`, and at sizes up to `known`, it follows `past`; beyond them, `future`. */
