@@ -10,6 +10,7 @@ static const char *const fixes[REASON_COUNT] = {
     [REASON_ALLOWED_SIZES] = "add a size to gputide/sizes, or to the policy's",
     [REASON_GANG] = "lower the gang's minAvailable or minMember",
     [REASON_NO_ROOM] = "add nodes, or let the workers run on more kinds of node",
+    [REASON_NO_PLACE] = "make the change that the message names",
     [REASON_QUEUE_QUOTA] = "raise the queue's quota",
     [REASON_BUDGET] = "raise the policy's budget, or wait for its period to end",
     [REASON_FAIR_SHARE] = "raise the policy's weight or priority",

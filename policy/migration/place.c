@@ -165,6 +165,9 @@ static struct place_wait find_wait(const struct decision_context *context, struc
         return (struct place_wait){REASON_NONE, 0};
     if (down)
         decision->next_look = time_earliest(decision->next_look, down + SCHEDULING);
+    /* A slow image pull makes job.pending true, and would only begin again elsewhere. */
+    if (!wait.reason && context->count.awaited > context->count.unplaced)
+        return (struct place_wait){REASON_WARMUP, 0};
     if (!wait.reason && situation->braked)
         return (struct place_wait){REASON_FLEET_BRAKE, situation->braked_until};
     return wait;

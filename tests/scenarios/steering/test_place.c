@@ -211,6 +211,18 @@ TEST(place, the_recipe_sits_out_a_storm_and_an_outage)
     CHECK_STR(rig_play(rig, HOUR), "place 2>2");
 }
 
+TEST(place, workers_that_are_slow_to_start_are_not_moved)
+{
+    SCENE scene;
+    add_job(&scene, SIM_PYTORCH_JOB, "SPOT", 2);
+    REQUIRE(configure(&scene, ENFORCE, "",
+                      "{ name = 'dry'; when = 'job.pending > 0'; place = 'on-demand'; }"));
+    scene.rig.sim->pod_start = 14 * MINUTE;
+    sim_delete_pod(scene.rig.sim, sim_worker(scene.rig.sim, scene.job, 1));
+    CHECK_STR(rig_play(&scene.rig, 30 * MINUTE), "");
+    CHECK_INT(running_on(&scene, true), 2);
+}
+
 TEST(place, a_place_that_cannot_be_had_is_named_and_the_job_runs_on)
 {
     for (int i = 0; i < 3; i++) {
