@@ -206,6 +206,7 @@ struct headcount situation_count(const struct situation *situation)
         sum.staying += count->staying;
         sum.flagged += count->flagged;
         sum.unplaced += count->unplaced;
+        sum.awaited += count->awaited;
         sum.host_unplaced |= count->host_unplaced;
         sum.unplaced_since = time_latest(sum.unplaced_since, count->unplaced_since);
         sum.host_doomed |= count->host_doomed;

@@ -155,6 +155,7 @@ static void stop(void *context)
     struct agent *agent = self->agent;
     if (!agent->kube)
         return;
+    node_pools_stop(&agent->node_pools);
     catalog_free(agent->catalog);
     cluster_unlisten(agent->cluster, &self->listener);
     cluster_free(agent->cluster);

@@ -10,6 +10,7 @@
 #include "agent/core/config.h"
 #include "agent/core/job.h"
 #include "agent/journal/journal.h"
+#include "providers/kube/node_pools.h"
 
 struct agent_options {
     /* Instead of the configured cluster. */
@@ -41,6 +42,7 @@ struct agent {
     struct kube *kube;
     struct cluster *cluster;
     struct catalog *catalog;
+    struct node_pools node_pools;
 
     void *modules[MODULE_COUNT]; /* each module's `self` */
     struct job *jobs;            /* by uid; walk it with agent_next_job() */

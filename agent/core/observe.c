@@ -34,7 +34,8 @@ static void bar_by_state(const struct job *job, struct evaluation *evaluation)
     const struct workload *workload = job->workload;
     if (workload->state != WORKLOAD_READY)
         bar(evaluation, reasons[workload->state], workload->why);
-    if (workload->restartable && !workload->parked && !policy_moves_fixed_jobs(job->policy))
+    if (workload->restartable && !workload->parked && !policy_moves_fixed_jobs(job->policy) &&
+        !labels_get(workload->annotations, ANNOTATION_PLACED))
         bar(evaluation, REASON_NOT_ELASTIC, workload->why_fixed);
     if (!workload->declared && job->policy->elastic == ELASTIC_DECLARED)
         bar(evaluation, REASON_UNDECLARED,

@@ -24,30 +24,10 @@ void keeper_needs(const struct config *config, struct needs *needs)
     }
 }
 
-static bool on_node_pool(void *context, const char *uid, const json_t *pool, struct error *error)
-{
-    (void)error;
-    struct nodes *self = context;
-    if (pool)
-        json_object_set_new(self->node_pools, kube_watch_name(uid), json_deep_copy(pool));
-    else
-        json_object_del(self->node_pools, kube_watch_name(uid));
-    return true;
-}
-
 void keeper_watch(struct nodes *self, const struct kube_node *node)
 {
-    static const struct kube_resource pools = {"karpenter.sh", "v1", "nodepools", true};
-    static const char *const paths[] = {"spec.disruption", "spec.replicas", NULL};
-    if (self->pool_watch || !labels_get(node->shape.labels, NODE_POOL_LABEL))
-        return;
-    self->pool_watch =
-        kube_watch_start(self->agent->kube, &(struct kube_watch_request){.resource = &pools,
-                                                                         .keep = paths,
-                                                                         .optional = true,
-                                                                         .quiet = true,
-                                                                         .changed = on_node_pool,
-                                                                         .context = self});
+    if (labels_get(node->shape.labels, NODE_POOL_LABEL))
+        node_pools_follow(&self->agent->node_pools, self->agent->kube);
 }
 
 static PRINTF(4, 5) bool found(struct keeper *keeper, enum keeper_kind kind, msec patience,
@@ -151,7 +131,7 @@ static bool has_taint(const struct kube_node *node, const char *key)
 void keeper_find(const struct nodes *self, const struct kube_node *node, struct keeper *keeper)
 {
     const char *name = labels_get(node->shape.labels, NODE_POOL_LABEL);
-    const json_t *pool = name ? json_object_get(self->node_pools, name) : NULL;
+    const json_t *pool = name ? json_object_get(self->agent->node_pools.by_name, name) : NULL;
     const char *annotation = name ? DO_NOT_DISRUPT : SCALE_DOWN_DISABLED;
     if (find_pod(node, name, agent_wall(self->agent), keeper))
         return;

@@ -109,7 +109,6 @@ static bool start(void *context, struct agent *agent, struct error *error)
     self->agent = agent;
     self->intents = json_object();
     self->returning = json_object();
-    self->node_pools = json_object();
     follow_start(self);
     timer_init(&self->review, agent->env.loop, on_review, self);
     self->listener = (struct cluster_listener){.pod_changed = on_pod, .context = self};
@@ -126,8 +125,6 @@ static void stop(void *context)
     timer_stop(&self->review);
     while (self->waiting)
         drop_waiting(self, self->waiting);
-    kube_watch_stop(self->pool_watch);
-    json_decref(self->node_pools);
     json_decref(self->stored);
     json_decref(self->intents);
     json_decref(self->returning);

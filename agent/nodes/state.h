@@ -34,10 +34,8 @@ struct nodes {
     job_list held;                /* by no-node-freed */
     job_list cramped; /* they would grow if there were room, and have no pod to show it */
     struct timer review;
-    json_t *stored;                /* the nodes that were left, by job uid, until the job is seen */
-    struct kube_watch *pool_watch; /* once a node of Karpenter's has been followed */
-    json_t *node_pools;            /* by name */
-    char kept_why[300];            /* lent to the latest evaluation */
+    json_t *stored;     /* the nodes that were left, by job uid, until the job is seen */
+    char kept_why[300]; /* lent to the latest evaluation */
 };
 
 struct left_node {

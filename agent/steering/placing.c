@@ -202,10 +202,9 @@ static bool start(void *context, struct agent *agent, struct error *error)
     (void)error;
     struct placing *self = context;
     self->agent = agent;
-    self->node_pools = json_object();
     self->surveys = surveys_new(agent, on_node_changed, self);
     timer_init(&self->nodes_settled, agent->env.loop, on_nodes_settled, self);
-    node_pools_arrange(self);
+    supply_watch(self->agent);
     return true;
 }
 
@@ -214,21 +213,19 @@ static void reconfigure(void *context, const struct config *old)
     (void)old;
     struct placing *self = context;
     surveys_doubt_all(self->surveys);
-    node_pools_arrange(self);
+    supply_watch(self->agent);
 }
 
 static void stop(void *context)
 {
     struct placing *self = context;
-    node_pools_stop(self);
     timer_stop(&self->nodes_settled);
     surveys_free(self->surveys);
-    json_decref(self->node_pools);
 }
 
 const struct module placing_module = {
     .needs_pods = true,
-    .needs = node_pools_needs,
+    .needs = supply_needs,
     .size = sizeof(struct placing),
     .job_size = sizeof(struct placed_job *),
     .start = start,

@@ -285,9 +285,9 @@ static void check_supply(const struct placing *self, const struct job *job,
     if (*route->avoids.zone)
         buf_printf(&wanted, " outside %s", route->avoids.zone);
 
-    bool knows_pools = json_object_size(self->node_pools);
+    bool knows_pools = json_object_size(self->agent->node_pools.by_name);
     bool is_offered =
-        node_pools_allow(self, job->workers.groups.items[0].spec->shape, route->room_labels);
+        supply_is_offered(self, job->workers.groups.items[0].spec->shape, route->room_labels);
     bool can_ask = placeholders_are_configured(job->agent);
     if (is_offered && can_ask)
         return;

@@ -21,8 +21,6 @@ struct placing {
     struct agent *agent;
     struct surveys *surveys;
     struct timer nodes_settled;
-    struct kube_watch *watch;
-    json_t *node_pools; /* Karpenter's, by uid */
 };
 
 struct spot_pools {
@@ -69,15 +67,14 @@ static inline struct placed_job *placed_job_of(const struct job *job)
     return *(struct placed_job **)job->module_state[MODULE_PLACING];
 }
 
-/* node_pools.c */
+/* supply.c */
 
-void node_pools_arrange(struct placing *self);
-void node_pools_stop(struct placing *self);
-void node_pools_needs(const struct config *config, struct needs *needs);
-/* Whether one of them could make a node for such a pod, with these in place of its steered labels.
+void supply_watch(struct agent *agent);
+void supply_needs(const struct config *config, struct needs *needs);
+/* Whether a NodePool could make a node for such a pod, with these in place of its steered labels.
  */
-bool node_pools_allow(const struct placing *self, const struct pod_shape *shape,
-                      const json_t *labels);
+bool supply_is_offered(const struct placing *self, const struct pod_shape *shape,
+                       const json_t *labels);
 
 /* note.c */
 

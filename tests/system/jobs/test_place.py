@@ -2,7 +2,7 @@
 
 import lab
 import pytest
-from operators import controller_for
+from operators import TRAIN_JOB, controller_for, real_controller
 from operators.story import Story, explained
 
 from test_kind_restarts import CASES
@@ -36,9 +36,34 @@ def test_a_job_of_fixed_size_goes_to_on_demand_and_back(case, cluster, proxy, ag
         cluster.add_nodes(2, spot=False)
         wait_until_on(story, "ON_DEMAND")
         explained(agent, "bert", "fixed-size", place="on-demand")
-        story.configure(None)
+        story.config["policies"][0]["rules"] = [{**ON_DEMAND, "when": "job.size > 2"}]
+        agent.configure(story.config)
         agent.restart()
         after = wait_until_on(story, "SPOT")
         assert after[0]["spec"].get("nodeSelector") == before[0]["spec"].get("nodeSelector")
         assert "gputide/placed" not in cluster.get(kind.api, "bert")["metadata"]["annotations"]
         assert not any(child["status"].get("failed") for child in cluster.list("Job"))
+
+
+if real_controller(TRAIN_JOB.program):
+    def test_the_planner_takes_a_train_job_to_spot_and_to_its_safety_net(cluster, proxy, agent):
+        cluster.add_nodes(2, spot=False)
+        agent.write("prices.csv", "instance_type,price,on_demand\ng5.xlarge,0.3,1\n")
+        story = Story(TRAIN_JOB, cluster, proxy, agent, min=0,
+                      plan={"steer": True, "restart_cost": "1s", "margin": "2s"},
+                      rules=[{"name": "deadline", "scale": "plan"}])
+        with controller_for(cluster, TRAIN_JOB):
+            job = CASES["trainjob"][1]("bert", 2)
+            job["metadata"]["annotations"] |= {"gputide/work": "10h", "gputide/deadline": "3d"}
+            cluster.create(job)
+            story.workers(2)
+            spot = cluster.add_nodes(2)
+            agent.start({**story.config, "prices": [{"provider": "file", "path": "prices.csv"}]})
+            wait_until_on(story, "SPOT")
+            for node in spot:
+                cluster.patch("Node", node, {"spec": {"unschedulable": True}})
+                agent.cli("notify", node, "--in", "2m")
+            cluster.patch("TrainJob", "bert",
+                          {"metadata": {"annotations": {"gputide/deadline": "5h"}}})
+            lab.wait_for(lambda: "safety-net" in agent.log(), "the safety net")
+            wait_until_on(story, "ON_DEMAND")

@@ -32,16 +32,16 @@ def test_a_job_goes_to_on_demand_and_returns_once_spot_has_room(own, cluster, we
     home = f"{cluster.namespace}-home"
     cluster.add_namespace(home)
 
-    def configured(*rules):
-        return settings(cluster, webhook, {"scale_interval": "0s", "warmup": "0s", "rules": [*rules]},
-                        version=2, placeholders={"namespace": home})
+    def configured(**rule):
+        policy = {"scale_interval": "0s", "warmup": "0s", "rules": [rule]}
+        return settings(cluster, webhook, policy, version=2, placeholders={"namespace": home})
 
     with real.running(cluster) as karpenter:
         karpenter.add_pool("spot", consolidate_after="0s", weight=2)
         cluster.create(lab.stateful_set("bert", 2, nodeSelector=own,
                                         annotations={"gputide/restartable": "true"}))
         first = workers_on(cluster, "spot")
-        agent.start(configured({"name": "stormy", "place": "on-demand"}))
+        agent.start(configured(name="stormy", place="on-demand"))
         explained(agent, "bert", "no-place")
         for command in (["check", "--live"], ["doctor"]):
             assert "no node and no NodePool" in " ".join(
@@ -57,7 +57,7 @@ def test_a_job_goes_to_on_demand_and_returns_once_spot_has_room(own, cluster, we
         lab.wait_for(lambda: len(karpenter.nodes()) == 2, "the spot nodes to go", PATIENCE)
 
         limit(cluster, "spot", 0)
-        agent.configure(configured({"name": "stormy", "when": "job.size > 2", "place": "on-demand"}))
+        agent.configure(configured(name="stormy", when="job.size > 2", place="on-demand"))
         agent.restart()
         explained(agent, "bert", "awaiting-place")
         lab.stays(lambda: uids(cluster.pods("bert", "Running")) == uids(second), "its workers", 10)

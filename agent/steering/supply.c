@@ -1,6 +1,5 @@
 /* Karpenter's NodePools, which show whether a place that has no node now could get one. */
 #include "agent/steering/state.h"
-#include "providers/kube/api.h"
 #include "providers/needs.h"
 
 static bool any_policy_places(const struct config *config)
@@ -11,7 +10,7 @@ static bool any_policy_places(const struct config *config)
     return false;
 }
 
-void node_pools_needs(const struct config *config, struct needs *needs)
+void supply_needs(const struct config *config, struct needs *needs)
 {
     if (any_policy_places(config))
         needs_add_kube(needs, (struct kube_need){"karpenter.sh", "nodepools", "list watch",
@@ -19,40 +18,10 @@ void node_pools_needs(const struct config *config, struct needs *needs)
                                                  .why = "to tell whether a rule's place exists"});
 }
 
-static bool on_node_pool(void *context, const char *uid, const json_t *pool, struct error *error)
+void supply_watch(struct agent *agent)
 {
-    (void)error;
-    struct placing *self = context;
-    if (pool)
-        json_object_set_new(self->node_pools, uid, json_deep_copy(pool));
-    else
-        json_object_del(self->node_pools, uid);
-    timer_start_by(&self->nodes_settled, 0);
-    return true;
-}
-
-void node_pools_stop(struct placing *self)
-{
-    kube_watch_stop(self->watch);
-    self->watch = NULL;
-    json_object_clear(self->node_pools);
-}
-
-void node_pools_arrange(struct placing *self)
-{
-    static const struct kube_resource pools = {"karpenter.sh", "v1", "nodepools", true};
-    static const char *const paths[] = {"metadata.name", "spec.template.metadata.labels",
-                                        "spec.template.spec.requirements", NULL};
-    if (!self->agent->kube || !any_policy_places(self->agent->config))
-        node_pools_stop(self);
-    else if (!self->watch)
-        self->watch = kube_watch_start(self->agent->kube,
-                                       &(struct kube_watch_request){.resource = &pools,
-                                                                    .keep = paths,
-                                                                    .optional = true,
-                                                                    .quiet = true,
-                                                                    .changed = on_node_pool,
-                                                                    .context = self});
+    if (any_policy_places(agent->config))
+        node_pools_follow(&agent->node_pools, agent->kube);
 }
 
 static bool lists(const json_t *values, const char *value)
@@ -85,12 +54,12 @@ static bool allows_label(const json_t *pool, const char *key, const char *value)
     return true;
 }
 
-bool node_pools_allow(const struct placing *self, const struct pod_shape *shape,
-                      const json_t *labels)
+bool supply_is_offered(const struct placing *self, const struct pod_shape *shape,
+                       const json_t *labels)
 {
-    const char *uid, *key, *text;
+    const char *name, *key, *text;
     json_t *pool, *value;
-    json_object_foreach (self->node_pools, uid, pool) {
+    json_object_foreach (self->agent->node_pools.by_name, name, pool) {
         bool allows = true;
         json_object_foreach ((json_t *)labels, key, value)
             allows &= allows_label(pool, key, json_string_value(value));
