@@ -147,6 +147,28 @@ static void lead_elsewhere(const struct job *job, const struct placed_job *place
         bar(route, REASON_NO_PLACE, "its nodes have no label " STEERED_ZONE);
 }
 
+/* JobSet merges a new selector into its Jobs, so a label that was set can be changed but not
+ * removed. */
+static bool keeps_labels(const struct job *job)
+{
+    return job->workload->steers_when_parked;
+}
+
+/* Gives each label that a move added the value that it has where the job came from. */
+static void fill_added_labels(const struct place_note *note, json_t *labels)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (note->set, key, value) {
+        const char *before = !text_equal(key, STEERED_ZONE)
+                                 ? capacity_label_value(key, note->at != PLACE_SPOT)
+                             : note->left.count ? note->left.items[0].zone
+                                                : json_string_value(value);
+        if (before && !json_object_get(labels, key))
+            json_set_text(labels, key, before);
+    }
+}
+
 static void choose_labels(const struct job *job, enum place_kind to, struct place_route *route)
 {
     const struct placed_job *placed = placed_job_of(job);
@@ -161,6 +183,10 @@ static void choose_labels(const struct job *job, enum place_kind to, struct plac
     } else {
         route->labels = with_capacity(placed, to == PLACE_SPOT);
         route->room_labels = json_incref(route->labels);
+    }
+    if (route->labels && keeps_labels(job)) {
+        fill_added_labels(note, route->labels);
+        json_object_update(route->room_labels, route->labels);
     }
 }
 
@@ -248,6 +274,17 @@ static bool drops_a_label(const json_t *own, const json_t *labels)
     return false;
 }
 
+static bool can_be_undone(const struct job *job, const json_t *labels)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)labels, key, value)
+        if (!json_object_get(placed_job_of(job)->note.own, key) && !text_equal(key, STEERED_ZONE) &&
+            !capacity_label_value(key, true))
+            return false;
+    return true;
+}
+
 static const char *why_not_steered(const struct job *job, const struct place_route *route)
 {
     const struct workload *workload = job->workload;
@@ -259,10 +296,10 @@ static const char *why_not_steered(const struct job *job, const struct place_rou
         return "its node selector cannot be changed; use a kind that allows it, such as a JobSet";
     if (!route->labels)
         return "no node that it could use has a label for its capacity type; add such a node";
-    if (text_equal(workload->kind_name, "TrainJob") &&
-        drops_a_label(placed_job_of(job)->note.own, route->labels))
-        return "the nodes there have another capacity label than its runtime selects by, which "
-               "cannot be removed; use one label for both";
+    if (keeps_labels(job) &&
+        (drops_a_label(present, route->labels) || !can_be_undone(job, route->labels)))
+        return "a JobSet's selector cannot lose a label; give the spot and the on-demand nodes one "
+               "capacity label, and select by that";
     VEC_FOREACH (group, &job->workers.groups) {
         AUTO_JSON *labels = steered_labels_of_selector(group->spec->shape->node_selector);
         if (!json_equal(labels, present))

@@ -7,12 +7,13 @@ from operators.story import Story, explained
 
 from test_kind_restarts import CASES
 
+CAPACITY = "eks.amazonaws.com/capacityType"
 ON_DEMAND = {"name": "calm", "place": "on-demand"}
 
 
 def capacities(cluster, pods):
-    return {cluster.get("Node", pod["spec"]["nodeName"])["metadata"]["labels"][
-        "eks.amazonaws.com/capacityType"] for pod in pods}
+    return {cluster.get("Node", pod["spec"]["nodeName"])["metadata"]["labels"][CAPACITY]
+            for pod in pods}
 
 
 def wait_until_on(story, capacity):
@@ -28,7 +29,7 @@ def test_a_job_of_fixed_size_goes_to_on_demand_and_back(case, cluster, proxy, ag
     story = Story(kind, cluster, proxy, agent, rules=[ON_DEMAND])
     with controller_for(cluster, kind):
         cluster.create(build("bert", 2))
-        before = story.workers(2)
+        story.workers(2)
         agent.start(story.config)
         assert "capacityType=ON_DEMAND" in explained(agent, "bert", "no-place")["message"]
         assert 'rule "calm" cannot move it to on-demand' in agent.cli("check", "--live").stdout
@@ -40,7 +41,9 @@ def test_a_job_of_fixed_size_goes_to_on_demand_and_back(case, cluster, proxy, ag
         agent.configure(story.config)
         agent.restart()
         after = wait_until_on(story, "SPOT")
-        assert after[0]["spec"].get("nodeSelector") == before[0]["spec"].get("nodeSelector")
+        # JobSet never takes a label out of its Jobs' selectors.
+        own = {CAPACITY: "SPOT"} if "pytorch" not in case else None
+        assert after[0]["spec"].get("nodeSelector") == own
         assert "gputide/placed" not in cluster.get(kind.api, "bert")["metadata"]["annotations"]
         assert not any(child["status"].get("failed") for child in cluster.list("Job"))
 
