@@ -4,6 +4,7 @@
 #include "agent/prices/prices.h"
 #include "agent/reservations/reservations.h"
 #include "agent/sharing/sharing.h"
+#include "policy/migration/pool_choice.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -198,23 +199,83 @@ static json_t *pools_to_avoid(const struct job *job, const struct pod_shape *sha
     return excluded;
 }
 
-static json_t *with_exclusion(const json_t *term, const char *key, json_t *values)
+typedef VEC(struct typed_offer) typed_offers;
+
+/* A type is ranked by its cheapest pool, which is the one that an autoscaler tries first. */
+static void add_offer(typed_offers *offers, struct typed_offer offer)
+{
+    if (offer.price <= 0 || !*offer.gpu_type)
+        return;
+    VEC_FOREACH (other, offers) {
+        if (text_equal(other->gpu_type, offer.gpu_type)) {
+            other->price = offer.price < other->price ? offer.price : other->price;
+            return;
+        }
+    }
+    VEC_PUSH(offers, offer);
+}
+
+/* The instance types, as keys, that its profile speaks for. Empty if it has no preference. */
+static json_t *types_to_prefer(const struct job *job, int group,
+                               const struct evaluation *evaluation)
+{
+    typed_offers pools = {0}, staying = {0};
+    const struct candidate_pool *candidates;
+    for (size_t i = prices_candidates(job, group, &candidates); i-- > 0;) {
+        const struct candidate_pool *each = &candidates[i];
+        add_offer(&pools,
+                  (struct typed_offer){
+                      .gpu_type = each->pool.instance_type,
+                      .price = prices_of_share(job->agent, &each->pool, each->share).hourly});
+    }
+    int size = situation_size(&evaluation->situation), placed = 0;
+    VEC_FOREACH (replica, &job->workers.replicas) {
+        if (!replica->node || replica->worker.state > WORKER_RUNNING)
+            continue;
+        struct typed_offer own = {.gpu_type = replica->node->pool.instance_type,
+                                  .price = prices_of_replica(job->agent, replica).cost.hourly};
+        add_offer(&pools, own);
+        placed++;
+        if (!replica->worker.doomed)
+            VEC_PUSH(&staying, own);
+    }
+    /* Once workers have stopped, it is not known which nodes they will return to. */
+    json_t *types = json_object();
+    if (placed == size && migration_prefer_pools(evaluation->profile.profile, size, staying.items,
+                                                 (int)staying.count, pools.items, (int)pools.count))
+        VEC_FOREACH (pool, &pools)
+            if (pool->is_preferred)
+                json_set_bool(types, pool->gpu_type, true);
+    VEC_CLEAR(&pools);
+    VEC_CLEAR(&staying);
+    return types;
+}
+
+static json_t *with_values(const json_t *term, const char *key, const char *relation,
+                           json_t *values)
 {
     json_t *narrower = json_deep_copy(term), *list = json_array(), *unused;
     const char *value;
     json_object_foreach (values, value, unused)
         json_array_append_new(list, json_string(value));
-    json_array_append_new(json_child_array(narrower, "matchExpressions"),
-                          json_pack("{ss ss so}", "key", key, "operator", "NotIn", "values", list));
+    json_array_append_new(
+        json_child_array(narrower, "matchExpressions"),
+        json_pack("{ss ss so}", "key", key, "operator", relation, "values", list));
     return narrower;
+}
+
+static void add_preference(json_t *affinity, int weight, json_t *term)
+{
+    json_array_append_new(json_child_array(affinity, PREFERRED),
+                          json_pack("{si so}", "weight", weight, "preference", term));
 }
 
 /*
  * Doomed nodes are not named here: Karpenter buys nothing for a pod whose affinity names nodes.
  * After a notice any node is better than none, so flagged pools are then only less preferred.
  */
-static void add_node_affinity(json_t *spec, const struct job *job, const struct pod_shape *shape,
-                              const struct evaluation *evaluation)
+static void add_node_affinity(json_t *spec, const struct job *job, int group,
+                              const struct pod_shape *shape, const struct evaluation *evaluation)
 {
     bool insists = evaluation->decision.wants_room.why != REASON_MIGRATE;
     AUTO_JSON *excluded = pools_to_avoid(job, shape, room_avoids(evaluation));
@@ -225,19 +286,25 @@ static void add_node_affinity(json_t *spec, const struct job *job, const struct 
     json_t *values;
     json_object_foreach (excluded, key, values)
         for (size_t i = 0; insists && (!i || i < json_array_size(own)); i++)
-            json_array_append_new(
-                narrowed,
-                with_exclusion(json_array_size(own) ? json_array_get(own, i) : any, key, values));
+            json_array_append_new(narrowed,
+                                  with_values(json_array_size(own) ? json_array_get(own, i) : any,
+                                              key, "NotIn", values));
 
     json_t *terms = json_array_size(narrowed) ? narrowed : own;
     json_t *affinity = json_child_object(json_child_object(spec, "affinity"), "nodeAffinity");
     if (json_array_size(terms))
         json_object_set(json_child_object(affinity, REQUIRED), "nodeSelectorTerms", terms);
+    if (insists)
+        return;
+    /* Karpenter tries one preference at a time, the heaviest first, so that one includes the other.
+     */
     values = json_object_get(excluded, ZONE_LABEL);
-    if (!insists && values)
-        json_object_set_new(affinity, PREFERRED,
-                            json_pack("[{si so}]", "weight", 1, "preference",
-                                      with_exclusion(any, ZONE_LABEL, values)));
+    AUTO_JSON *elsewhere = values ? with_values(any, ZONE_LABEL, "NotIn", values) : json_object();
+    AUTO_JSON *types = types_to_prefer(job, group, evaluation);
+    if (values)
+        add_preference(affinity, 1, json_incref(elsewhere));
+    if (json_object_size(types))
+        add_preference(affinity, 2, with_values(elsewhere, TYPE_LABEL, "In", types));
 }
 
 static json_t *apart_from(const char *namespace, json_t *selector)
@@ -267,7 +334,7 @@ json_t *manifest_pod(const struct placeholder_settings *settings, const struct j
     add_resources(spec, shape);
     add_tolerations(spec, shape);
     add_node_selector(spec, shape, room_selector(evaluation));
-    add_node_affinity(spec, job, shape, evaluation);
+    add_node_affinity(spec, job, group, shape, evaluation);
     if (wants_own_node(shape))
         add_anti_affinity(spec, settings, job, group);
     if (settings->priority_class)

@@ -55,9 +55,10 @@ static struct place *place_of_pool(struct planned_job *planned, const struct job
                                    const struct pool *pool, bool add)
 {
     char name[sizeof planned->places->name];
+    const char *type = planned->steers_type ? pool->instance_type : "";
     if (planned->steers)
-        text_format(name, sizeof name, "%s%s%s", pool->spot ? "spot" : "on-demand",
-                    *pool->zone ? " in " : "", pool->zone);
+        text_format(name, sizeof name, "%s%s%s%s%s", pool->spot ? "spot" : "on-demand",
+                    *type ? " " : "", type, *pool->zone ? " in " : "", pool->zone);
     else
         text_format(name, sizeof name, "group %s", job->workers.groups.items[group].spec->name);
     bool fits = !planned->steers || !pool->spot || has_room_for_spot(planned);
@@ -81,6 +82,9 @@ static void add_pool(struct job *job, struct place *place, const struct pool *po
 {
     bool is_first = place->seen != now;
     double price = prices_of_share(job->agent, pool, share).hourly;
+    bool differs = !text_equal(place->pool.instance_type, pool->instance_type);
+    place->has_types = !is_first && (place->has_types || differs);
+    place->has_failed &= !differs;
     if (is_first || price > place->price) {
         place->pool = *pool;
         place->share = share;
@@ -132,7 +136,9 @@ static void drop_stale(struct planned_job *planned, msec now)
     for (struct place *place = planned->places; place < planned->places + planned->place_count;
          place++) {
         bool is_steered = place->selector;
-        if (place->group >= 0 && is_steered == planned->steers && now - place->seen < place_life)
+        bool by_type = json_object_get(place->selector, STEERED_TYPE);
+        if (place->group >= 0 && is_steered == planned->steers && by_type == planned->steers_type &&
+            now - place->seen < place_life)
             planned->places[kept++] = *place;
         else
             json_decref(place->selector);
@@ -160,12 +166,17 @@ void places_survey(struct surveys *surveys, struct job *job, struct planned_job 
     struct bounds bounds;
     bounds_of(job->policy, &evaluation->situation, &bounds);
     planned->steers = !places_why_not_steered(job, bounds.unheld_floor == 0);
+    /* Without progress to measure, the cheapest type would pass for as fast as any. */
+    planned->steers_type =
+        planned->steers && job->policy->plan->steer_type && planned->goal.by_counter;
+    enum steered_by steered = planned->steers_type ? STEERED_BY_TYPE
+                              : planned->steers    ? STEERED_BY_PLACE
+                                                   : STEERED_BY_NOTHING;
     /* The groups of a steered job go together, and would count the same nodes. */
     int groups = planned->steers ? 1 : (int)job->workers.groups.count;
     for (int group = 0; group < MOST_GROUPS; group++)
         surveys_hold(surveys, &planned->surveys[group],
-                     group < groups ? job->workers.groups.items[group].shape : NULL,
-                     planned->steers);
+                     group < groups ? job->workers.groups.items[group].shape : NULL, steered);
     surveys_catch_up(surveys);
     planned->surveyed = sum_versions(planned);
 
@@ -198,7 +209,7 @@ json_t *places_steering(const struct job *job, const struct place *place)
 void places_clear(struct surveys *surveys, struct planned_job *planned)
 {
     for (int group = 0; group < MOST_GROUPS; group++)
-        surveys_hold(surveys, &planned->surveys[group], NULL, false);
+        surveys_hold(surveys, &planned->surveys[group], NULL, STEERED_BY_NOTHING);
     for (int i = 0; i < planned->place_count; i++)
         json_decref(planned->places[i].selector);
     planned->place_count = 0;

@@ -3,6 +3,8 @@
 #include "agent/sharing/budgets.h"
 #include "base/number.h"
 
+static const msec trial_patience = 20 * MINUTE;
+
 bool pose_may_suspend(const struct job *job)
 {
     return job->policy->plan->suspend && job->workload->can_suspend &&
@@ -38,6 +40,32 @@ static int region_number(const struct planned_job *planned, const char *region)
     return -1;
 }
 
+static const char *type_of(const struct place *place)
+{
+    return place->has_types || !*place->pool.instance_type ? NULL : place->pool.instance_type;
+}
+
+/* A job that crashes on a type that it tries, as for lack of GPU memory, must not stay there. */
+static void judge_trial(struct planned_job *planned, int current, const struct job *job, msec now)
+{
+    const struct progress_record *progress = &planned->progress;
+    const struct profile *profile = &progress->pace.profile;
+    const struct place *own = current < 0 ? NULL : &planned->places[current];
+    bool is_on_trial = own && type_of(own) && profile->count && planned->running > 0 &&
+                       !profile_largest_trusted(profile, type_of(own));
+    bool goes_on = own && planned->trial_since && current == planned->trial_place &&
+                   !profile_largest_trusted(profile, type_of(own));
+    planned->trial_since = goes_on ? planned->trial_since : is_on_trial ? now : 0;
+    planned->trial_place = current;
+    msec patience = plan_pace_slow_restart(&progress->pace) + job->policy->warmup + trial_patience;
+    bool has_failed = goes_on && now - planned->trial_since > patience;
+    for (struct place *place = planned->places; place < planned->places + planned->place_count;
+         place++) {
+        place->has_failed |= has_failed && text_equal(type_of(place), type_of(own));
+        place->has_failed &= type_of(place) && !profile_largest_trusted(profile, type_of(place));
+    }
+}
+
 static void describe_places(struct job *job, const struct planned_job *planned,
                             struct plan_place *places)
 {
@@ -49,6 +77,8 @@ static void describe_places(struct job *job, const struct planned_job *planned,
             .group = place->group,
             .region = region_number(planned, place->pool.region),
             .price = place->price,
+            .gpu_type = type_of(place),
+            .has_failed = place->has_failed,
             .room = place->room,
             .is_selected = !json_object_size(changes),
             .affordable = budgets_room(job, place->group, place_cost(place), false),
@@ -100,6 +130,7 @@ void pose_job(struct job *job, struct planned_job *planned, const struct evaluat
     };
     struct plan_option current = plan_current(posed);
     work_count(job, planned, evaluation, current);
+    judge_trial(planned, current.size ? current.pool : -1, job, evaluation->now);
     if (current.size)
         text_copy(planned->progress.region, sizeof planned->progress.region,
                   planned->places[current.pool].pool.region);

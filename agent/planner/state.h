@@ -27,6 +27,8 @@ struct place {
     int group;
     bool spot;
     bool mixed;       /* its workers could land on spot or on demand */
+    bool has_types;   /* they could land on several instance types */
+    bool has_failed;  /* the job ran on its type for long enough, and gave no rate */
     json_t *selector; /* under `steer`: the node labels that lead there */
     double price;     /* per worker-hour; 0 while unknown */
     double last_price;
@@ -67,10 +69,12 @@ struct planned_job {
     } unseen;
     double start_counter; /* the counter when the start began */
     struct plan_option started;
+    msec trial_since; /* it has run in `trial_place`, whose type has no rate yet; else 0 */
+    int trial_place;
 
     struct place places[MOST_PLACES];
     int place_count;
-    bool steers;
+    bool steers, steers_type;
     struct survey *surveys[MOST_GROUPS];
     uint64_t surveyed; /* the sum of their versions, as `places` has them */
     msec saved_at;

@@ -150,6 +150,31 @@ static void put_option(json_t *object, const struct planned_job *planned, struct
     json_set_real(object, "expected_cost", round(cost * 1e4) / 1e4);
 }
 
+/* For each GPU type, its cheapest pool against the cheapest of all. */
+static void remark_on_types(const struct planned_job *planned, json_t *row)
+{
+    const struct plan_problem *problem = &planned->plan.problem;
+    const struct plan_pool *pools = problem->pools;
+    int size = problem->current.size ? problem->current.size : problem->sizes[0], count = 0;
+    double least = INFINITY;
+    for (int i = 0; i < problem->pool_count; i++)
+        least = fmin(least, plan_work_price(problem, (struct plan_option){i, size}));
+    AUTO_BUF out = BUF(4 * KIB);
+    for (int i = 0; i < problem->pool_count; i++) {
+        if (!plan_is_cheapest_of_type(problem, i))
+            continue;
+        buf_printf(&out, "%s%s ", count++ ? ", " : "", pools[i].gpu_type);
+        if (pools[i].has_failed)
+            buf_add_text(&out, "gave no progress");
+        else
+            buf_printf(&out, "%.2f%s",
+                       plan_work_price(problem, (struct plan_option){i, size}) / least,
+                       pools[i].guess ? " (not tried)" : "");
+    }
+    if (count > 1)
+        module_remark(row, "types", "the same work costs: %s", buf_text(&out));
+}
+
 static void remark_in_full(const struct job *job, const struct planned_job *planned, json_t *row)
 {
     const struct plan_verdict *verdict = &planned->plan.verdict;
@@ -161,7 +186,10 @@ static void remark_in_full(const struct job *job, const struct planned_job *plan
         module_remark(row, "runner-up", "%s: %.2f %s%s",
                       option_phrase(planned, verdict->runner_up).text, verdict->runner_up_cost,
                       currency,
-                      verdict->runner_up_cost < verdict->cost ? ", but it risks the deadline" : "");
+                      verdict->runner_up_cost >= verdict->cost || verdict->trial
+                          ? ""
+                          : ", but it risks the deadline");
+    remark_on_types(planned, row);
     if (*planned->limit.cause)
         module_remark(row, "limit", "%s", planned->limit.cause);
     if (planned->plan.limited >= 0 && !text_starts(planned->limit.cause, "its budget"))
@@ -208,6 +236,11 @@ static void diagnose_places(const struct job *job, const struct planned_job *pla
     if (why_not && (job->policy->plan->steer || job->workers.groups.count == 1))
         doctor_find(doctor, VERDICT_WARNING, "plan",
                     "the planner cannot steer it between pools: %s", why_not);
+    if (job->policy->plan->steer_type && !planned->steers_type && !why_not)
+        doctor_find(
+            doctor, VERDICT_WARNING, "plan",
+            "its instance type is not steered, as its work is a duration and so its speed is not "
+            "measured; set progress = { logs = true; }, and remove " ANNOTATION_WORK);
     for (const struct place *place = planned->places;
          place < planned->places + planned->place_count; place++) {
         if (place->mixed)

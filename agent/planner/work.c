@@ -179,6 +179,8 @@ static const struct field place_fields[] = {
     {"name", PLACE(name, TEXT)},
     {"spot", PLACE(spot, BOOL)},
     {"mixed", PLACE(mixed, BOOL)},
+    {"has_types", PLACE(has_types, BOOL)},
+    {"has_failed", PLACE(has_failed, BOOL)},
     {"selector", PLACE(selector, JSON)},
     {"price", PLACE(price, REAL), .most = 1e12, .capped = true},
     {"share", PLACE(share, REAL), .most = 1, .capped = true},

@@ -43,12 +43,24 @@ static msec stall_left(const struct replay_run *run, const struct planning *plan
                : time_latest(restart - learning->stalled, 0);
 }
 
+/* Only then does the stated work tell a rate: with several types, it holds for one at most. */
+static bool has_one_type(const struct replay_run *run)
+{
+    const struct scenario *scenario = run->world->scenario;
+    const char *first = replay_site_of(scenario, run->scenario_job->pools.items[0])->instance_type;
+    VEC_FOREACH (pool, &run->scenario_job->pools)
+        if (!text_equal(replay_site_of(scenario, *pool)->instance_type, first))
+            return false;
+    return true;
+}
+
 void planning_advise(const struct replay_run *run)
 {
     struct driven *driven = run->state;
     struct planning *planning = driven->planning;
     struct plan_job *job = &planning->job;
-    plan_pace_take(&planning->pace, &driven->profile, job->policy->plan->scaling, true);
+    plan_pace_take(&planning->pace, &driven->profile, job->policy->plan->scaling,
+                   has_one_type(run));
     job->now = run->world->now;
     job->work = replay_work_left(run);
     job->stall = stall_left(run, planning);
@@ -59,6 +71,7 @@ void planning_advise(const struct replay_run *run)
             .spot = replay_is_spot(pool),
             .region = replay_site_of(run->world->scenario, pool)->region,
             .price = replay_worker_price(run, pool),
+            .gpu_type = replay_site_of(run->world->scenario, pool)->instance_type,
             .room = replay_room(run, pool),
             .is_selected = pool == driven->steered,
             .workers = replay_workers_in(run, pool),

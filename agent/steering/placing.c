@@ -39,7 +39,7 @@ static void forget(void *context, struct job *job, bool deleted)
     if (!placed)
         return;
     for (int group = 0; group < MOST_GROUPS; group++)
-        surveys_hold(self->surveys, &placed->surveys[group], NULL, false);
+        surveys_hold(self->surveys, &placed->surveys[group], NULL, STEERED_BY_NOTHING);
     forget_move(placed);
     place_note_clear(&placed->note);
     free(placed);
@@ -116,7 +116,7 @@ static void update(void *context, struct job *job, const struct evaluation *eval
         surveys_hold(self->surveys, &placed->surveys[group],
                      group < job->workers.groups.count ? job->workers.groups.items[group].shape
                                                        : NULL,
-                     true);
+                     STEERED_BY_PLACE);
     surveys_catch_up(self->surveys);
     follow_spot(job, placed);
     place_note_read(job, &placed->last_spot, &placed->note);

@@ -4,8 +4,9 @@
 #include "base/cluster/labels.h"
 
 #define STEERED_ZONE "topology.kubernetes.io/zone"
+#define STEERED_TYPE "node.kubernetes.io/instance-type"
 
-/* The zone and the capacity type are steered. The instance type is not: rates depend on it. */
+/* The zone and the capacity type are steered. The instance type only by plan.steer_type. */
 bool is_steered_label(const char *key, const char *value);
 json_t *steered_labels_of_node(const struct labels *labels);
 json_t *steered_labels_of_selector(const struct selector *selector);

@@ -31,12 +31,13 @@ struct surveys {
     uint64_t notices; /* the version of them that `is_doomed` has */
 };
 
-static struct selector *unsteered(const struct selector *selector)
+static struct selector *unsteered(const struct selector *selector, enum steered_by steered)
 {
     struct selector *rest = selector_new();
     const char *key, *value;
     for (size_t cursor = 0; selector_next_equality(selector, &cursor, &key, &value);)
-        if (!is_steered_label(key, value))
+        if (!is_steered_label(key, value) &&
+            !(steered == STEERED_BY_TYPE && text_equal(key, STEERED_TYPE)))
             selector_require(rest, key, value);
     return rest;
 }
@@ -67,6 +68,8 @@ static int site_of(const struct surveys *self, struct survey *survey, const stru
 {
     double share = node_share(survey->shape, node);
     AUTO_JSON *selector = survey->unsteered ? steered_labels_of_node(node->labels) : NULL;
+    if (survey->steered == STEERED_BY_TYPE && labels_get(node->labels, STEERED_TYPE))
+        json_set_text(selector, STEERED_TYPE, labels_get(node->labels, STEERED_TYPE));
     struct site own = {.pool = prices_pool_of(self->agent, node), .share = share > 0 ? share : 1};
     VEC_FOREACH (site, &survey->sites)
         if (pool_equal(&site->pool, &own.pool) && site->share == own.share &&
@@ -201,19 +204,20 @@ void surveys_catch_up(struct surveys *self)
 
 /* --- Holding surveys --- */
 
-static bool is_of(const struct survey *survey, const struct pod_shape *shape, bool steered)
+static bool is_of(const struct survey *survey, const struct pod_shape *shape,
+                  enum steered_by steered)
 {
-    return survey && shape && survey->shape->digest == shape->digest &&
-           steered == (survey->unsteered != NULL);
+    return survey && shape && survey->shape->digest == shape->digest && steered == survey->steered;
 }
 
 static struct survey *begin_survey(struct surveys *self, const struct pod_shape *shape,
-                                   bool steered)
+                                   enum steered_by steered)
 {
     struct survey *survey = NEW(struct survey);
     bool is_first = !self->all;
     survey->shape = pod_shape_hold(shape);
-    survey->unsteered = steered ? unsteered(shape->node_selector) : NULL;
+    survey->steered = steered;
+    survey->unsteered = steered ? unsteered(shape->node_selector, steered) : NULL;
     DL_APPEND(self->all, survey);
     for (struct counted_node *counted = self->nodes; counted; counted = counted->hh.next)
         count_node(self, survey, counted, cluster_node(self->agent->cluster, counted->name));
@@ -240,7 +244,7 @@ static void end_survey(struct surveys *self, struct survey *survey)
 }
 
 void surveys_hold(struct surveys *self, struct survey **held, const struct pod_shape *shape,
-                  bool steered)
+                  enum steered_by steered)
 {
     struct survey *before = *held, *survey = shape ? self->all : NULL;
     if (is_of(before, shape, steered))

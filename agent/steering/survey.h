@@ -15,8 +15,15 @@ struct site {
     int64_t room;     /* workers that would fit beside the pods that are there */
 };
 
+enum steered_by {
+    STEERED_BY_NOTHING,
+    STEERED_BY_PLACE, /* the zone and the capacity type */
+    STEERED_BY_TYPE,  /* those, and the instance type */
+};
+
 struct survey {
     const struct pod_shape *shape;
+    enum steered_by steered;
     struct selector *unsteered; /* if it is steered: the rest of its node selector */
     VEC(struct site) sites;
     uint64_t version; /* grows when a site changes */
@@ -36,7 +43,7 @@ void surveys_catch_up(struct surveys *surveys);
 
 /* Makes `*held` the survey of this shape, and releases the one before. NULL only releases. */
 void surveys_hold(struct surveys *surveys, struct survey **held, const struct pod_shape *shape,
-                  bool steered);
+                  enum steered_by steered);
 /* For each site, its room if the job's own pods were not there. The caller frees it. */
 int64_t *surveys_room_for(const struct surveys *surveys, const struct survey *survey,
                           const struct job *job);

@@ -12,6 +12,13 @@ static void advise_no_change(const struct plan_job *job, struct plan *plan)
         plan->advice.sizes[i] = job->situation->groups[i].size;
 }
 
+static bool is_cheaper(const struct plan_problem *problem, int pool, int than)
+{
+    int size = problem->sizes[0];
+    return than < 0 || plan_work_price(problem, (struct plan_option){pool, size}) <
+                           plan_work_price(problem, (struct plan_option){than, size});
+}
+
 /* Pending workers cost nothing, and without them no autoscaler would ever bring spot nodes. */
 static struct plan_option ask_while_waiting(const struct plan_job *job, const struct plan *plan)
 {
@@ -21,7 +28,7 @@ static struct plan_option ask_while_waiting(const struct plan_job *job, const st
         const struct plan_pool *pool = &problem->pools[i];
         if (pool->spot && pool->capacity)
             return (struct plan_option){0};
-        if (pool->spot && (best < 0 || pool->price < problem->pools[best].price))
+        if (pool->spot && is_cheaper(problem, i, best))
             best = i;
     }
     if (best < 0 || job->policy->growth != GROWTH_REQUEST)
@@ -78,6 +85,8 @@ static void advise(const struct plan_job *job, struct plan *plan, struct plan_op
     int size = situation_size(situation);
     bool is_there = plan_option_equal(option, plan->problem.current) &&
                     situation_count(situation).running >= size;
+    /* A type cannot be measured while some workers are on another. */
+    is_there &= !plan->problem.pools[option.pool].guess || place->workers >= size;
     advice->moves = job->steers && !place->is_selected && !is_there;
     advice->by_stop = advice->moves && size && plan->can_stop;
     if (advice->by_stop)
@@ -98,13 +107,20 @@ static void advise_verdict(const struct plan_job *job, struct plan *plan)
     }
     int size = situation_size(job->situation);
     bool urgent = verdict->urgent && verdict->choice.size;
-    bool must_regrow =
-        plan_pace_rate(&problem->pace, option.size) * plan_hours(problem->deadline - problem->now) <
-        problem->work_left;
+    bool must_regrow = plan_rate(problem, option) * plan_hours(problem->deadline - problem->now) <
+                       problem->work_left;
     if (option.size < size && (!option.size || must_regrow) && !urgent)
         plan->stays = why_not_regrown(job, plan->asked, size);
     if (!plan->stays)
         advise(job, plan, option, urgent);
+}
+
+/* Spot goes first. Then the dearer GPU type does, as it is the likelier to meet the deadline. */
+static bool is_tried_before(const struct plan_pool *a, const struct plan_pool *b)
+{
+    if (plan_same_type(a, b))
+        return a->price < b->price;
+    return a->spot != b->spot ? a->spot : a->price > b->price;
 }
 
 /* With no rate to go by, the job must first run somewhere. */
@@ -114,7 +130,7 @@ static void advise_first_run(const struct plan_job *job, struct plan *plan)
     int best = -1;
     for (int i = 0; i < problem->pool_count; i++)
         if (problem->pools[i].capacity >= problem->sizes[0] &&
-            (best < 0 || problem->pools[i].price < problem->pools[best].price))
+            (best < 0 || is_tried_before(&problem->pools[i], &problem->pools[best])))
             best = i;
     if (!problem->current.size && best >= 0)
         advise(job, plan, (struct plan_option){best, problem->sizes[0]}, false);

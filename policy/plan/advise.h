@@ -20,8 +20,10 @@
 struct plan_place {
     bool spot;
     int group, region;
-    double price; /* per worker-hour; 0 while unknown */
-    int room;     /* workers that its nodes could hold, the job's own included */
+    double price;         /* per worker-hour; 0 while unknown */
+    const char *gpu_type; /* as the profile names it; NULL unless all its nodes have the same */
+    bool has_failed;      /* the job ran on that type for long enough, and gave no rate */
+    int room;             /* workers that its nodes could hold, the job's own included */
     /* For a steered job: whether its template is tied to the place, and its live workers there. */
     bool is_selected;
     int workers;

@@ -5,30 +5,34 @@
 /* Work that is not done this long after the deadline counts as never done. */
 static const msec horizon = 62 * DAY;
 
-/* A job on its way to the end, in the cheapest pool. */
+/* A job on its way to the end, in one pool. */
 struct course {
     const struct plan_problem *problem;
     double price, work_left;
-    int size;
+    int pool, size;
     struct plan_finish so_far;
 };
 
-static struct course course_of(const struct plan_problem *problem)
+/* Fills `course` unless another pool of the same GPU type is cheaper. */
+static bool begin_course(const struct plan_problem *problem, int pool, struct course *course)
 {
-    struct course course = {.problem = problem,
-                            .price = INFINITY,
-                            .work_left = problem->work_left,
-                            .size = problem->current.size};
-    for (int i = 0; i < problem->pool_count; i++)
-        course.price = fmin(course.price, problem->pools[i].price);
-    return course;
+    const struct plan_pool *own = &problem->pools[pool];
+    if (!plan_is_cheapest_of_type(problem, pool))
+        return false;
+    bool stays = plan_same_type(&problem->pools[problem->current.pool], own);
+    *course = (struct course){.problem = problem,
+                              .price = own->price,
+                              .work_left = problem->work_left,
+                              .pool = pool,
+                              .size = stays ? problem->current.size : 0};
+    return true;
 }
 
 /* Runs at `size` for `hours`, or until the work is done. */
 static void run_for(struct course *course, int size, double hours)
 {
     const struct plan_pace *pace = &course->problem->pace;
-    double rate = plan_pace_rate(pace, size);
+    double rate = plan_rate(course->problem, (struct plan_option){course->pool, size});
     if (course->work_left <= 0)
         return;
     double stall = size != course->size       ? plan_hours(plan_pace_slow_restart(pace))
@@ -52,11 +56,13 @@ static struct plan_finish sooner(struct plan_finish best, const struct course *c
 struct plan_finish plan_finish_at(const struct plan_problem *problem, int size, msec until)
 {
     struct plan_finish best = {INFINITY, NAN};
-    for (int i = 0; i < problem->size_count; i++) {
-        struct course course = course_of(problem);
+    for (int i = 0; i < problem->size_count * problem->pool_count; i++) {
+        struct course course;
+        if (!begin_course(problem, i / problem->size_count, &course))
+            continue;
         run_for(&course, size, until ? plan_hours(until - problem->now) : INFINITY);
         if (until)
-            run_for(&course, problem->sizes[i], INFINITY);
+            run_for(&course, problem->sizes[i % problem->size_count], INFINITY);
         best = sooner(best, &course);
     }
     return best;
@@ -96,9 +102,11 @@ struct plan_finish plan_finish_within(const struct plan_problem *problem,
     if (!has_periods || (!budget->shrink && !is_spent(budget, meter)))
         return (struct plan_finish){0};
     /* A smaller size gets more work for its money, so it may end sooner. */
-    for (int i = 0; i < problem->size_count; i++) {
-        struct course course = course_of(problem);
-        run_within(&course, problem->sizes[i], budget, *meter, clock, others);
+    for (int i = 0; i < problem->size_count * problem->pool_count; i++) {
+        struct course course;
+        if (!begin_course(problem, i / problem->size_count, &course))
+            continue;
+        run_within(&course, problem->sizes[i % problem->size_count], budget, *meter, clock, others);
         best = sooner(best, &course);
     }
     return best;

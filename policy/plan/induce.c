@@ -9,6 +9,8 @@ static const double present_span = 8; /* hours for which a pool is taken to keep
 static const double all_out = 0.05;   /* the chance that an outage takes another pool with it */
 /* Hours: for how long another pool's present state matters, and its age when nothing is known. */
 static const double spell_memory = 4, usual_age = 2;
+static const double second_look = 1; /* hours between chances to take a pool that was passed over */
+static const double clearly_better = 0.9;
 
 /* The loops below are where the time goes. Each makes one pass over whole blocks of cells. */
 #define FOR_CELLS(i, width)                                                                        \
@@ -81,6 +83,7 @@ enum {
     OPENING_LASTING, /* the spell that is on now outlasts the home pool's */
     OPENING_AT_LOSS, /* it happens to be offered when the home pool goes */
     OPENING_RETURNING,
+    OPENING_STILL, /* it is there after the job has waited a while for its own pool */
     OPENINGS,
 };
 
@@ -92,7 +95,7 @@ struct solver {
     float *value;        /* the cost with the best choice, at the step after */
     float *net, *in_net; /* the cost of going on demand for good, and of staying there */
     float *sum, *best;
-    struct offset restarts[MOST_MODES]; /* the work that a start costs */
+    struct offset restarts[MOST_HOMES][MOST_MODES]; /* the work that a start costs */
     struct {
         int present, usual;
     } rooms[MOST_HOMES];
@@ -120,16 +123,15 @@ static void copy_cells(float *row, const float *source, int from, int to)
 static void keep_mode(struct solver *solver, int step, int home, int mode_index)
 {
     const struct plan_table *table = solver->table;
-    const struct plan_mode *mode = &table->modes[mode_index];
-    const struct plan_pool *pool = &table->problem.pools[table->homes[home].pool];
-    double price = mode->size * (mode->spot ? pool->price : table->on_demand);
+    const struct plan_mode *mode = &table->homes[home].modes[mode_index];
+    double price = mode->price;
     double gain = mode->rate * table->step / table->cell;
     int low = solver->band.low, width = solver->band.width;
     struct offset worked = offset_of(-gain);
 
     /* Beyond this much work, the safety net would not let the mode go on. */
     double after = (table->steps - step - 1) * table->step;
-    bool is_net = !mode->spot && mode->size == table->fastest.size;
+    bool is_net = is_net_mode(table, mode);
     double safe = table->fastest.rate * fmax(after - (is_net ? 0 : table->restart), 0) +
                   mode->rate * table->step;
     int unsafe = (int)fmin(safe / table->cell + 1 + 1e-6, low + width);
@@ -150,7 +152,7 @@ static void keep_mode(struct solver *solver, int step, int home, int mode_index)
             keep[cell] = (float)(price * work_at(table, cell) / mode->rate);
         /* With nowhere else to go, even a job that may not wait sits an outage out. */
         bool barred =
-            !mode->size && !table->problem.may_wait && (table->has_net || is_offered(state));
+            !mode_index && !table->problem.may_wait && (table->has_net || is_offered(state));
         copy_cells(keep, is_net ? solver->in_net : solver->net, barred ? low : int_max(unsafe, low),
                    low + width + solver->border / 2);
     }
@@ -164,11 +166,11 @@ static void try_starts(struct solver *solver, float *best, int home, int state, 
     bool is_present = solver->ahead < present_span && state / SHARES % AGES > solver->first_age;
     int room = is_present ? solver->rooms[home].present : solver->rooms[home].usual;
     for (int i = 0; i < table->mode_count; i++) {
-        const struct plan_mode *mode = &table->modes[i];
-        if (mode->spot ? !is_offered(state) || mode->size > room : spot_only)
+        const struct plan_mode *mode = &table->homes[home].modes[i];
+        if (mode->spot ? !is_offered(state) || mode->option.size > room : spot_only)
             continue;
         lower_to_shifted(best, row_of(solver, solver->keep, home, i, state) + solver->band.low,
-                         solver->restarts[i], solver->band.width);
+                         solver->restarts[home][i], solver->band.width);
     }
 }
 
@@ -183,14 +185,17 @@ static void find_openings(struct solver *solver, int home)
     double ahead = solver->ahead, age = plan_hours(table->problem.now - market->since);
     double lasts =
         market->offered * (1 - plan_market_flip(market, true, age, market->share, ahead));
-    double known = exp(-ahead / spell_memory);
+    double known = exp(-ahead / spell_memory), usually = (1 - known) * market->share;
+    double out_for = usual_age + (market->offered ? 0 : known * (age + ahead - usual_age));
     const struct {
         double chance, age;
     } ways[OPENINGS] = {
         [OPENING_LASTING] = {lasts, age + ahead},
-        [OPENING_AT_LOSS] = {(1 - known) * market->share * (1 - all_out), usual_age},
-        [OPENING_RETURNING] = {plan_market_flip(market, false, usual_age, market->share,
+        [OPENING_AT_LOSS] = {usually * (1 - all_out), usual_age},
+        [OPENING_RETURNING] = {plan_market_flip(market, false, out_for, market->share,
                                                 table->step)},
+        [OPENING_STILL] = {(lasts + (1 - lasts) * usually) * -expm1(-table->step / second_look),
+                           usual_age},
     };
     for (int way = 0; way < OPENINGS; way++) {
         struct opening *opening = &solver->openings[home][way];
@@ -204,26 +209,37 @@ static void find_openings(struct solver *solver, int home)
     }
 }
 
-/* While the home pool is out: the first opening elsewhere is taken, if that is cheaper. */
-static void try_moves(struct solver *solver, int home, bool just_lost, float *value)
+/* Whether a job might leave a pool that is on offer for this one: for its price, or its speed. */
+static bool is_clearly_better(const struct plan_home *home, const struct plan_home *than)
+{
+    return home->work_price <= clearly_better * than->work_price ||
+           clearly_better * home->modes[1].rate >= than->modes[1].rate;
+}
+
+/* The first opening elsewhere is taken, if that is cheaper. */
+static void try_moves(struct solver *solver, int home, int state, float *value)
 {
     const struct plan_table *table = solver->table;
     const struct plan_problem *problem = &table->problem;
     int width = solver->band.width, region = problem->pools[table->homes[home].pool].region;
 
+    bool just_lost = state / SHARES == solver->first_age;
     double none = 1;
-    memset(solver->sum, 0, (size_t)width * sizeof(float));
     for (int i = 0; i < table->home_count * OPENINGS; i++) {
         int other = i / OPENINGS, way = i % OPENINGS;
         const struct opening *opening = &solver->openings[other][way];
-        if (other == home || (way == OPENING_RETURNING) == just_lost || opening->chance < 0.01)
+        if (other == home || (way >= OPENING_RETURNING) == just_lost || opening->chance < 0.01 ||
+            (is_offered(state) && !is_clearly_better(&table->homes[other], &table->homes[home])))
             continue;
+        if (none == 1)
+            memset(solver->sum, 0, (size_t)width * sizeof(float));
         add_least(solver->sum, opening->costs,
                   (float)move_cost(problem, region, table->homes[other].pool), value,
                   (float)(none * opening->chance), width);
         none *= 1 - opening->chance;
     }
-    scale_and_add(value, (float)none, solver->sum, width);
+    if (none < 1)
+        scale_and_add(value, (float)none, solver->sum, width);
 }
 
 static void choose_best(struct solver *solver)
@@ -237,14 +253,14 @@ static void choose_best(struct solver *solver)
         for (int state = 0; state < STATES; state++) {
             memcpy(solver->best, solver->net + low, bytes);
             try_starts(solver, solver->best, home, state, false);
-            if (table->home_count > 1 && !is_offered(state))
-                try_moves(solver, home, state / SHARES == solver->first_age, solver->best);
             for (int mode = 0; mode < table->mode_count; mode++) {
-                if (table->modes[mode].spot && !is_offered(state))
+                if (table->homes[home].modes[mode].spot && !is_offered(state))
                     continue;
                 float *value = row_of(solver, solver->value, home, mode, state);
                 take_least(value + low, solver->best,
                            row_of(solver, solver->keep, home, mode, state) + low, width);
+                if (table->home_count > 1)
+                    try_moves(solver, home, state, value + low);
                 copy_cells(value, solver->net, low + width, low + width + solver->border / 2);
                 value[0] = 0;
             }
@@ -286,11 +302,11 @@ void plan_induce(struct plan_table *table)
     for (int cell = 1; cell < solver.stride; cell++)
         solver.net[cell] = (float)net_cost(table, work_at(table, cell));
     for (int cell = 0; cell < solver.stride; cell++)
-        solver.in_net[cell] =
-            solver.net[cell] - (float)(table->fastest.size * table->on_demand * table->restart);
-    for (int i = 0; i < table->mode_count; i++)
-        solver.restarts[i] = offset_of(table->modes[i].rate * table->restart / table->cell);
+        solver.in_net[cell] = solver.net[cell] - (float)(table->fastest.price * table->restart);
     for (int i = 0; i < table->home_count; i++) {
+        for (int mode = 0; mode < table->mode_count; mode++)
+            solver.restarts[i][mode] =
+                offset_of(table->homes[i].modes[mode].rate * table->restart / table->cell);
         const struct plan_pool *pool = &table->problem.pools[table->homes[i].pool];
         solver.rooms[i].present = plan_present_room(&table->problem, pool);
         solver.rooms[i].usual = plan_usual_room(&table->problem, pool);

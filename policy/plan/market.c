@@ -4,7 +4,7 @@
 
 /*
  * The prior: a spell ends at `rate` an hour when it is an hour old, less often as it ages, and more
- * often the more it goes against the recent past. docs/planner.md says how it was fitted.
+ * often the more it goes against the recent past. docs/performance.md says how it was fitted.
  */
 static const struct {
     double rate, ageing, by_share;
@@ -19,6 +19,8 @@ static const double youth = 0.1, first_memory = 6, share_memory = 32, flip_memor
 static const double longest_gap = 2;
 /* The prior weighs as much as this many flips. */
 static const double prior_weight = 30;
+/* A wait for the first nodes that is this short is their boot, and no outage. */
+static const msec first_nodes = 15 * MINUTE;
 
 static double expected_flips(bool offered, double age, double share, double span)
 {
@@ -52,6 +54,13 @@ void plan_market_observe(struct plan_market *market, int capacity, msec now)
         market->since = now;
     market->offered = offered;
     market->last_seen = now;
+}
+
+bool plan_market_is_steady(const struct plan_market *market)
+{
+    bool never_lost = !market->flips[true] && market->since - market->first_seen <= first_nodes;
+    return market->offered &&
+           (never_lost || plan_hours(market->last_seen - market->since) >= flip_memory);
 }
 
 double plan_market_flip(const struct plan_market *market, bool offered, double age, double share,

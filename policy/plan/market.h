@@ -15,6 +15,8 @@ struct plan_market {
 
 /* `capacity` is the room now, in workers; 0 if the job could not run there. */
 void plan_market_observe(struct plan_market *market, int capacity, msec now);
+/* Whether it has been on offer for as long as it has been watched, or for a week. */
+bool plan_market_is_steady(const struct plan_market *market);
 /* The chance that a spell which has lasted `age` hours ends within the next `span` hours. */
 double plan_market_flip(const struct plan_market *market, bool offered, double age, double share,
                         double span);

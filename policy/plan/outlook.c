@@ -57,7 +57,7 @@ struct plan_table *plan_table_condense(struct plan_table *table, const struct pl
         .from = problem->now,
         .current = problem->current,
         .work_left = problem->work_left,
-        .rate = plan_pace_rate(&problem->pace, problem->current.size),
+        .rate = plan_rate(problem, problem->current),
         .stall = problem->stall,
         .region = problem->region,
         .offered = offered_pools(problem),

@@ -20,14 +20,6 @@ double plan_pace_rate(const struct plan_pace *pace, int size)
     return profile_speed(&pace->profile, pace->gpu_type, size).rate;
 }
 
-double plan_pace_proven(const struct plan_pace *pace, int size)
-{
-    if (pace->assumed)
-        return plan_pace_rate(pace, size);
-    const struct profile_point *point = profile_find(&pace->profile, pace->gpu_type, size);
-    return point ? point->rate : 0;
-}
-
 msec plan_pace_restart(const struct plan_pace *pace)
 {
     return pace->profile.restart.count ? pace->profile.restart.mean : pace->restart_prior;

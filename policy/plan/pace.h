@@ -15,10 +15,8 @@ struct plan_pace {
 void plan_pace_take(struct plan_pace *pace, const struct profile_view *view, double scaling,
                     bool in_hours);
 
-/* The best guess; 0 while no size has been measured. */
+/* The best guess on the type that it runs on; 0 while no size has been measured. */
 double plan_pace_rate(const struct plan_pace *pace, int size);
-/* The rate that a deadline may count on; 0 if that size has not been measured. */
-double plan_pace_proven(const struct plan_pace *pace, int size);
 msec plan_pace_restart(const struct plan_pace *pace);
 /* The same for the safety net, which a few quick restarts must not lull. */
 msec plan_pace_slow_restart(const struct plan_pace *pace);

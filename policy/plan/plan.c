@@ -8,9 +8,17 @@
 
 #define KEY(field, kind) SETTING(struct plan_settings, field, kind)
 
+static void check_settings(void *values, struct faults *faults)
+{
+    const struct plan_settings *settings = values;
+    if (settings->steer_type && !settings->steer)
+        setting_fault(faults, settings, "steer_type", "steer_type needs steer; add steer = true;");
+}
+
 const struct section plan_section = {
     .name = "plan",
     .size = sizeof(struct plan_settings),
+    .check = check_settings,
     .settings =
         (const struct setting[]){
             {KEY(restart_cost, DURATION), .fallback = "10m", .most = DAY},
@@ -18,6 +26,7 @@ const struct section plan_section = {
             {KEY(scaling, REAL), .fallback = "0.9", .least = 0.01, .most = 1},
             {KEY(move_cost, MONEY), .fallback = "0"},
             {KEY(steer, BOOL), .fallback = "false"},
+            {KEY(steer_type, BOOL), .fallback = "false", .later = true},
             {KEY(suspend, BOOL), .fallback = "false"},
             {0},
         },
@@ -25,6 +34,12 @@ const struct section plan_section = {
 
 /* Hours of rounding error that do not make a job late. */
 static const double grace = 1e-7;
+/* How far the guess for an untried GPU type is off: as the deviation of its log, and at worst. */
+static const double usual_miss = 0.5, widest_miss = 4;
+/* Outages bring cheaper chances to try a type, and a trial uses up slack. */
+static const double trial_discount = 0.5;
+static const double most_trial_risk = 0.4; /* of losing the pool before its rate is known */
+static const double most_premium = 0.03;   /* for insurance in a pool that has never failed */
 
 void plan_take_bounds(struct plan_problem *problem, const struct bounds *bounds, int initial)
 {
@@ -61,16 +76,52 @@ void plan_include_size(struct plan_problem *problem, int size)
     sizes[place] = size;
 }
 
+bool plan_has_net(const struct plan_problem *problem)
+{
+    for (int i = 0; i < problem->pool_count; i++)
+        if (!problem->pools[i].spot && problem->pools[i].capacity >= problem->sizes[0])
+            return true;
+    return false;
+}
+
+typedef double rate_function(const struct plan_problem *problem, struct plan_option option);
+
 /* One way of judging time: by measured rates alone, or by the best guesses. */
 struct reckoning {
     const struct plan_problem *problem;
-    double (*rate)(const struct plan_pace *pace, int size);
+    rate_function *rate;
     double left, look, restart; /* hours */
-    double net_rate;            /* of the fastest size that there is sure to be room for */
+    double net_rate;            /* of the fastest option that there is sure to be room for */
+    int net_pool;
 };
 
-static struct reckoning reckon(const struct plan_problem *problem, bool has_net,
-                               double (*rate)(const struct plan_pace *, int))
+static void find_net(struct reckoning *reckoning, rate_function *rate)
+{
+    const struct plan_problem *problem = reckoning->problem;
+    bool has_net = plan_has_net(problem);
+    for (int pool = 0; pool < problem->pool_count; pool++) {
+        if (has_net && problem->pools[pool].spot)
+            continue;
+        int room = has_net ? problem->pools[pool].capacity : MOST_WORKERS;
+        int largest = plan_largest_on_demand(problem, pool);
+        double fastest = 0;
+        for (int i = 0; i < problem->size_count && problem->sizes[i] <= room; i++)
+            if (problem->sizes[i] <= largest || fastest <= 0)
+                fastest =
+                    fmax(fastest, rate(problem, (struct plan_option){pool, problem->sizes[i]}));
+        if (fastest > reckoning->net_rate) {
+            reckoning->net_rate = fastest;
+            reckoning->net_pool = pool;
+        }
+    }
+}
+
+static double worst_untried_rate(const struct plan_problem *problem, struct plan_option option)
+{
+    return problem->pools[option.pool].guess ? plan_rate(problem, option) / widest_miss : 0;
+}
+
+static struct reckoning reckon(const struct plan_problem *problem, rate_function *rate)
 {
     struct reckoning reckoning = {
         .problem = problem,
@@ -79,14 +130,10 @@ static struct reckoning reckon(const struct plan_problem *problem, bool has_net,
         .look = plan_hours(problem->look),
         .restart = plan_hours(plan_pace_slow_restart(&problem->pace)),
     };
-    int room = has_net ? 0 : MOST_WORKERS;
-    for (int i = 0; i < problem->pool_count; i++)
-        if (!problem->pools[i].spot)
-            room = int_max(room, problem->pools[i].capacity);
-    int largest = plan_largest_on_demand(problem);
-    for (int i = 0; i < problem->size_count && problem->sizes[i] <= room; i++)
-        if (problem->sizes[i] <= largest || reckoning.net_rate <= 0)
-            reckoning.net_rate = fmax(reckoning.net_rate, rate(&problem->pace, problem->sizes[i]));
+    find_net(&reckoning, rate);
+    /* A job with time for the worst case need not go on demand only to measure a GPU type. */
+    if (reckoning.net_rate <= 0)
+        find_net(&reckoning, worst_untried_rate);
     return reckoning;
 }
 
@@ -98,7 +145,7 @@ static double stall_of(const struct reckoning *reckoning, struct plan_option opt
 /* Hours to the end if nothing interrupts the option. */
 static double finish_of(const struct reckoning *reckoning, struct plan_option option)
 {
-    double rate = reckoning->rate(&reckoning->problem->pace, option.size);
+    double rate = reckoning->rate(reckoning->problem, option);
     return rate > 0 ? stall_of(reckoning, option) + reckoning->problem->work_left / rate : INFINITY;
 }
 
@@ -111,9 +158,12 @@ static bool is_safe(const struct reckoning *reckoning, struct plan_option option
         (!problem->pools[option.pool].spot || finish <= reckoning->look + grace))
         return true;
     double working = fmax(reckoning->look - stall_of(reckoning, option), 0);
-    double work = problem->work_left - reckoning->rate(&problem->pace, option.size) * working;
+    double work = problem->work_left - reckoning->rate(problem, option) * working;
     /* Even a job that waits may have to be stopped, as its Pending workers can start unasked. */
-    double stop = option.size && !problem->pools[option.pool].spot ? 0 : plan_hours(problem->stop);
+    const struct plan_pool *pool = &problem->pools[option.pool];
+    bool is_there =
+        option.size && !pool->spot && plan_same_type(pool, &problem->pools[reckoning->net_pool]);
+    double stop = is_there ? 0 : plan_hours(problem->stop);
     double net_begins = reckoning->look + stop + reckoning->restart;
     return reckoning->net_rate > 0 && net_begins + work / reckoning->net_rate <= reckoning->left;
 }
@@ -136,7 +186,7 @@ struct candidate {
 struct decision_context {
     const struct plan_table *table;
     struct reckoning proven, guessed;
-    int trial_size; /* 0 for none */
+    int trial_sizes[MOST_PLAN_POOLS]; /* by pool; 0 for none */
     struct candidate best, second, cheapest;
 };
 
@@ -149,12 +199,19 @@ static bool is_better(const struct candidate *a, const struct candidate *b)
     return a->cost < b->cost * (1 - 1e-6);
 }
 
+static double cost_to_end(const struct decision_context *hearing, struct candidate candidate)
+{
+    const struct plan_problem *problem = hearing->proven.problem;
+    struct plan_option option = candidate.option;
+    return problem->pools[option.pool].price * option.size * candidate.finish +
+           move_cost(problem, problem->region, option.pool);
+}
+
 static struct candidate weigh(const struct decision_context *hearing, struct plan_option option)
 {
     const struct plan_problem *problem = hearing->proven.problem;
-    const struct plan_pool *pool = &problem->pools[option.pool];
     struct candidate candidate = {option, .finish = finish_of(&hearing->guessed, option)};
-    bool untried = option.size && option.size == hearing->trial_size;
+    bool untried = option.size && option.size == hearing->trial_sizes[option.pool];
     candidate.standing = is_safe(&hearing->proven, option)               ? STANDING_SAFE
                          : untried && is_safe(&hearing->guessed, option) ? STANDING_TRIAL
                          : candidate.finish <= hearing->guessed.left     ? STANDING_IN_TIME
@@ -162,8 +219,7 @@ static struct candidate weigh(const struct decision_context *hearing, struct pla
     if (hearing->table)
         candidate.cost = plan_table_cost(hearing->table, problem, option);
     else if (option.size)
-        candidate.cost = pool->price * option.size * candidate.finish +
-                         (pool->region != problem->region ? problem->move_cost : 0);
+        candidate.cost = cost_to_end(hearing, candidate);
     else
         candidate.cost = INFINITY;
     return candidate;
@@ -182,13 +238,14 @@ static void offer(struct decision_context *hearing, struct candidate candidate)
 }
 
 /* The smallest size that is not measured, and should be faster than those that are and in time. */
-static int find_trial_size(const struct decision_context *hearing)
+static int find_trial_size(const struct decision_context *hearing, int pool)
 {
     const struct plan_problem *problem = hearing->proven.problem;
     for (int i = 0; i < problem->size_count; i++) {
-        double rate = plan_pace_rate(&problem->pace, problem->sizes[i]);
-        if (plan_pace_proven(&problem->pace, problem->sizes[i]) <= 0 &&
-            rate > hearing->proven.net_rate && rate * hearing->guessed.left >= problem->work_left)
+        struct plan_option option = {pool, problem->sizes[i]};
+        double rate = plan_rate(problem, option);
+        if (plan_proven_rate(problem, option) <= 0 && rate > hearing->proven.net_rate &&
+            rate * hearing->guessed.left >= problem->work_left)
             return problem->sizes[i];
     }
     return 0;
@@ -219,9 +276,140 @@ static void offer_all(struct decision_context *hearing, bool trials_are_safe)
             continue;
         struct candidate candidate = weigh(hearing, option);
         if (trials_are_safe && candidate.standing == STANDING_SAFE &&
-            plan_pace_proven(&problem->pace, option.size) > 0 && !problem->pools[option.pool].spot)
+            plan_proven_rate(problem, option) > 0 && !problem->pools[option.pool].spot)
             candidate.standing = STANDING_IN_TIME;
         offer(hearing, candidate);
+    }
+}
+
+/* The mean of what is saved on each unit of work, if a type is kept only when it proves cheaper. */
+static double expected_saving(double price, double guess)
+{
+    double gap = log(price / guess) / usual_miss;
+    return (price * erfc(-gap / M_SQRT2) -
+            guess * exp(usual_miss * usual_miss / 2) * erfc((usual_miss - gap) / M_SQRT2)) /
+           2;
+}
+
+/* What it is worth to run on an untried type until its rate is known, less what that costs. */
+static double worth_of_trial(const struct decision_context *hearing, struct plan_option option)
+{
+    const struct reckoning *proven = &hearing->proven;
+    const struct plan_problem *problem = proven->problem;
+    const struct plan_pool *pool = &problem->pools[option.pool];
+    struct plan_option usual = hearing->best.option;
+    double away = stall_of(proven, option) + plan_hours(problem->warmup) + proven->look;
+    double back = plan_hours(problem->stop) + proven->restart, left = proven->left - away;
+
+    /* A job that will be well late anyway tries the fastest type that may yet save it. */
+    double rate = plan_rate(problem, option);
+    if (hearing->best.finish > proven->left + plan_hours(problem->margin) + away + back &&
+        hearing->best.standing == STANDING_LATE)
+        return rate * widest_miss * left >= problem->work_left ? rate : 0;
+    if (proven->net_rate * (left - back - proven->look) < problem->work_left)
+        return 0;
+
+    double age = plan_hours(problem->now - pool->market.since);
+    if (pool->spot &&
+        plan_market_flip(&pool->market, true, age, pool->market.share, away) > most_trial_risk)
+        return 0;
+    double price =
+        usual.size ? plan_work_price(problem, usual) : hearing->best.cost / problem->work_left;
+    double saving = expected_saving(price, plan_work_price(problem, option)) * problem->work_left *
+                    (pool->spot ? pool->market.share : 0.5);
+    return saving * trial_discount - away * pool->price * option.size -
+           back * problem->pools[usual.pool].price * usual.size -
+           2 * move_cost(problem, problem->region, option.pool);
+}
+
+static void prefer(struct decision_context *hearing, struct candidate candidate)
+{
+    if (plan_option_equal(candidate.option, hearing->best.option))
+        return;
+    hearing->second = hearing->best;
+    hearing->best = candidate;
+}
+
+static void try_new_type(struct decision_context *hearing)
+{
+    const struct plan_problem *problem = hearing->proven.problem;
+    struct plan_option usual = hearing->best.option, best = usual;
+    if (hearing->best.standing == STANDING_NONE || (usual.size && problem->pools[usual.pool].guess))
+        return;
+    double most = 0;
+    for (int i = 0; i < problem->pool_count; i++) {
+        struct plan_option option = {i, usual.size ? usual.size : problem->sizes[0]};
+        if (!problem->pools[i].guess || problem->pools[i].capacity < option.size)
+            continue;
+        double worth = worth_of_trial(hearing, option);
+        if (worth > most) {
+            most = worth;
+            best = option;
+        }
+    }
+    prefer(hearing, weigh(hearing, best));
+}
+
+/* A size or a type that is given up before it has been measured would only be tried again. */
+static bool is_on_trial(const struct decision_context *hearing, const struct candidate *present)
+{
+    const struct plan_problem *problem = hearing->proven.problem;
+    struct plan_option option = present->option;
+    if (!option.size || problem->pools[option.pool].has_failed)
+        return false;
+    if (problem->pools[option.pool].guess && is_listed(problem, option.size))
+        return present->standing <= STANDING_TRIAL || hearing->best.standing == STANDING_LATE;
+    return option.size == hearing->trial_sizes[option.pool] && present->standing <= STANDING_TRIAL;
+}
+
+static struct candidate weigh_to_end(const struct decision_context *hearing,
+                                     struct plan_option option)
+{
+    struct candidate candidate = weigh(hearing, option);
+    candidate.cost = cost_to_end(hearing, candidate);
+    return candidate;
+}
+
+/* A size within one doubling of a measured one is given the chance to prove just as efficient. */
+static double least_cost_to_end(const struct decision_context *hearing, struct candidate candidate)
+{
+    const struct plan_problem *problem = hearing->proven.problem;
+    struct plan_option option = candidate.option, measured = option;
+    measured.size =
+        profile_largest_trusted(&problem->pace.profile, problem->pools[option.pool].gpu_type) / 2;
+    if (problem->pace.assumed || option.size <= measured.size || option.size > 2 * measured.size)
+        return candidate.cost;
+    return candidate.cost - problem->work_left * (plan_work_price(problem, option) -
+                                                  plan_work_price(problem, measured));
+}
+
+/*
+ * The table expects outages, and works ahead at a wasteful size to insure against them. In a pool
+ * that has shown none, only insurance that is nearly free is bought.
+ */
+static void drop_insurance(struct decision_context *hearing)
+{
+    const struct plan_problem *problem = hearing->proven.problem;
+    struct plan_option insured = hearing->best.option;
+    const struct plan_pool *pool = &problem->pools[insured.pool];
+    if (!insured.size || !pool->spot || !plan_market_is_steady(&pool->market) ||
+        hearing->best.standing > STANDING_TRIAL)
+        return;
+    struct candidate own = weigh_to_end(hearing, insured), chosen = own;
+    double least = own.cost;
+    for (int i = problem->size_count - 1; i >= 0; i--) {
+        struct candidate other =
+            weigh_to_end(hearing, (struct plan_option){insured.pool, problem->sizes[i]});
+        if (other.option.size >= insured.size || other.standing > own.standing ||
+            other.finish > hearing->guessed.left)
+            continue;
+        least = fmin(least, other.cost);
+        if (least_cost_to_end(hearing, chosen) > least * (1 + most_premium))
+            chosen = other;
+    }
+    if (chosen.option.size != insured.size) {
+        hearing->best = chosen;
+        hearing->second = own;
     }
 }
 
@@ -231,31 +419,31 @@ void plan_choose(const struct plan_table *table, const struct plan_problem *prob
     *verdict = (struct plan_verdict){.cost = NAN, .runner_up_cost = NAN};
     if (problem->work_left <= 0 || !problem->size_count || !problem->pace.profile.count)
         return;
-    for (int i = 0; i < problem->pool_count; i++)
-        verdict->has_net |=
-            !problem->pools[i].spot && problem->pools[i].capacity >= problem->sizes[0];
+    verdict->has_net = plan_has_net(problem);
     struct decision_context hearing = {
         .table = table,
-        .proven = reckon(problem, verdict->has_net, plan_pace_proven),
-        .guessed = reckon(problem, verdict->has_net, plan_pace_rate),
+        .proven = reckon(problem, plan_proven_rate),
+        .guessed = reckon(problem, plan_rate),
     };
-    hearing.trial_size = find_trial_size(&hearing);
+    bool has_trial = false;
+    for (int i = 0; i < problem->pool_count; i++) {
+        hearing.trial_sizes[i] = find_trial_size(&hearing, i);
+        has_trial |= hearing.trial_sizes[i] > 0;
+    }
     offer_all(&hearing, false);
 
     /* The net forbids waiting, but would allow it if a faster size were proven: so prove one. */
     if (table && hearing.cheapest.standing != STANDING_SAFE && !hearing.cheapest.option.size &&
-        hearing.trial_size && hearing.guessed.net_rate > hearing.proven.net_rate &&
+        has_trial && hearing.guessed.net_rate > hearing.proven.net_rate &&
         is_safe(&hearing.guessed, hearing.cheapest.option))
         offer_all(&hearing, true);
 
-    /* A size that is given up before it has been measured would only be tried again. */
+    drop_insurance(&hearing);
     struct candidate present = weigh(&hearing, problem->current);
-    if (present.option.size && present.option.size == hearing.trial_size &&
-        present.standing <= STANDING_TRIAL &&
-        !plan_option_equal(present.option, hearing.best.option)) {
-        hearing.second = hearing.best;
-        hearing.best = present;
-    }
+    if (is_on_trial(&hearing, &present))
+        prefer(&hearing, present);
+    else
+        try_new_type(&hearing);
 
     double soonest = fmin(hearing.guessed.restart + problem->work_left / hearing.guessed.net_rate,
                           finish_of(&hearing.guessed, problem->current));
@@ -267,8 +455,7 @@ void plan_choose(const struct plan_table *table, const struct plan_problem *prob
         return;
     verdict->known = true;
     verdict->choice = hearing.best.option;
-    verdict->trial =
-        verdict->choice.size && plan_pace_proven(&problem->pace, verdict->choice.size) <= 0;
+    verdict->trial = verdict->choice.size && plan_proven_rate(problem, verdict->choice) <= 0;
     verdict->cost = isfinite(hearing.best.cost) ? hearing.best.cost : NAN;
     if (hearing.second.standing != STANDING_NONE && isfinite(hearing.second.cost)) {
         verdict->runner_up = hearing.second.option;

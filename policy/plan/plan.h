@@ -16,15 +16,18 @@ struct plan_settings {
     msec restart_cost, margin;
     double scaling;
     money move_cost;
-    bool steer, suspend;
+    bool steer, steer_type, suspend;
 };
 extern const struct section plan_section;
 
 struct plan_pool {
     bool spot;
-    int region;   /* any number from 0; a move between two costs `move_cost` */
-    double price; /* per worker-hour */
-    int capacity; /* the most workers that the job could have there now */
+    int region;                   /* any number from 0; a move between two costs `move_cost` */
+    double price;                 /* per worker-hour */
+    int capacity;                 /* the most workers that the job could have there now */
+    char gpu_type[MOST_GPU_TYPE]; /* as the profile names it */
+    double guess; /* if the job has not run on that type, what scales the profile's rates; else 0 */
+    bool has_failed; /* it was tried, and gave no rate */
     struct plan_market market;
 };
 
@@ -36,7 +39,9 @@ struct plan_option {
 /* Plain values only, so that a copy can be solved on another thread. */
 struct plan_problem {
     msec now, deadline;
-    msec look; /* the longest time until the next decision */
+    msec look;   /* the longest time until the next decision */
+    msec margin; /* by which `deadline` is early */
+    msec warmup; /* from a start until a rate can be measured */
     double work_left;
     struct plan_pace pace;
 
@@ -56,7 +61,7 @@ struct plan_problem {
 struct plan_verdict {
     bool known;   /* false if it has no option, or no rate to go by */
     bool urgent;  /* going on as it is would risk the deadline */
-    bool trial;   /* the size is chosen to measure its rate */
+    bool trial;   /* the size or GPU type is chosen to measure its rate */
     bool late;    /* the deadline will be missed whatever is done */
     bool has_net; /* some on-demand pool can take the job */
     struct plan_option choice, runner_up;
@@ -71,6 +76,18 @@ void plan_take_bounds(struct plan_problem *problem, const struct bounds *bounds,
 
 /* Puts `size` among the sizes, in place of the nearest if they are full. */
 void plan_include_size(struct plan_problem *problem, int size);
+
+/* Sets each pool's `guess`, once the pools and the pace are there. */
+void plan_guess_types(struct plan_problem *problem);
+/* The best guess, in work per hour; 0 for waiting, and while nothing has been measured. */
+double plan_rate(const struct plan_problem *problem, struct plan_option option);
+/* The rate that a deadline may count on; 0 if that size has not been measured on that type. */
+double plan_proven_rate(const struct plan_problem *problem, struct plan_option option);
+/* What a unit of work costs there, which is how pools are ranked. INFINITY without a rate. */
+double plan_work_price(const struct plan_problem *problem, struct plan_option option);
+bool plan_same_type(const struct plan_pool *a, const struct plan_pool *b);
+/* True of one pool of each type. */
+bool plan_is_cheapest_of_type(const struct plan_problem *problem, int pool);
 
 /* False without a spot pool, or without time to spare: there is then nothing to weigh. */
 bool plan_is_worth_solving(const struct plan_problem *problem);

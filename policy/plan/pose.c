@@ -128,12 +128,48 @@ static void narrow(const struct plan_job *job, struct plan *plan, struct bounds 
     pose_sizes(job, problem, &bounds, problem->current.size);
 }
 
+/* Rates are kept apart only if the places differ, and the job can be wholly in any one of them. */
+static bool types_matter(const struct plan_job *job)
+{
+    const char *first = NULL;
+    bool differ = false;
+    for (const struct plan_place *place = job->places; place < job->places + job->place_count;
+         place++) {
+        if (plan_left_elsewhere(job->situation, place->group))
+            return false;
+        first = first ? first : place->gpu_type;
+        differ |= place->gpu_type && !text_equal(place->gpu_type, first);
+    }
+    return differ && !job->pace->assumed;
+}
+
+static void pose_types(const struct plan_job *job, struct plan *plan)
+{
+    struct plan_problem *problem = &plan->problem;
+    const struct profile *profile = &job->pace->profile;
+    bool matter = types_matter(job);
+    /* Where the type cannot be chosen, the last one stands for all, once it has been measured. */
+    const char *usual = job->pace->gpu_type;
+    if (profile->count && !profile_largest_trusted(profile, usual))
+        usual = profile->points[profile->count - 1].gpu_type;
+    for (int i = 0; i < problem->pool_count; i++) {
+        const struct plan_place *place = &job->places[plan->place_of[i]];
+        const char *type = matter ? place->gpu_type : NULL;
+        problem->pools[i].has_failed = type && place->has_failed;
+        text_copy(problem->pools[i].gpu_type, MOST_GPU_TYPE, type ? type : usual);
+    }
+    if (matter)
+        plan_guess_types(problem);
+}
+
 static void pose_work(const struct plan_job *job, struct plan *plan)
 {
     struct plan_problem *problem = &plan->problem;
     problem->now = job->now;
     problem->deadline = job->deadline;
     problem->look = job->look;
+    problem->margin = job->policy->plan->margin;
+    problem->warmup = job->policy->warmup;
     problem->pace = *job->pace;
     problem->move_cost = job->move_cost;
     problem->region = job->region;
@@ -163,6 +199,7 @@ void plan_pose(const struct plan_job *job, struct plan *plan)
     if (problem->size_count && problem->pool_count)
         narrow(job, plan, bounds);
     pose_work(job, plan);
+    pose_types(job, plan);
     bool is_unpriced = !problem->pool_count || (current.size && !problem->current.size);
     plan->fault = !problem->size_count           ? PLAN_NO_SIZE
                   : is_unpriced                  ? PLAN_NO_PRICE

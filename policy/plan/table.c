@@ -10,6 +10,7 @@ static const double least_share = 0.1, share_spacing = 0.8 / (SHARES - 1);
 static const double finest_step = 1 / 6.0, shortest_use = 2, longest_use = 6; /* hours */
 /* Worked in one solution: at the finest step, or else at a coarser one. */
 static const double most_fine_cells = 4.5e6, most_cells = 2e6;
+static const double fewest_cells = 32;
 static const double most_waste = 1.25;
 static const double tolerance = 0.03; /* of prices and rates, before a table is out of date */
 /* Each pool's own rows cover its flips; only its worth as a place to move to goes stale. */
@@ -91,10 +92,16 @@ int plan_present_room(const struct plan_problem *problem, const struct plan_pool
                                 : plan_usual_room(problem, pool);
 }
 
+static double least_work_price(const struct plan_problem *problem, int pool)
+{
+    return plan_work_price(problem, (struct plan_option){pool, problem->sizes[0]});
+}
+
 static double merit(const struct plan_problem *problem, int index)
 {
     const struct plan_pool *pool = &problem->pools[index];
-    return pool->price * (1.5 - 0.5 * pool->market.share) * (pool->market.offered ? 1 : 1.15);
+    return least_work_price(problem, index) * (1.5 - 0.5 * pool->market.share) *
+           (pool->market.offered ? 1 : 1.15);
 }
 
 /* The spot pools worth weighing, best first. The job's own is always among them. */
@@ -116,16 +123,17 @@ static void choose_homes(struct plan_table *table)
         if (table->home_count == MOST_HOMES - 1 && own >= 0 && !taken[own])
             best = own;
         taken[best] = true;
-        table->homes[table->home_count++].pool = best;
+        table->homes[table->home_count++] =
+            (struct plan_home){.pool = best, .work_price = least_work_price(problem, best)};
     }
 }
 
-int plan_largest_on_demand(const struct plan_problem *problem)
+int plan_largest_on_demand(const struct plan_problem *problem, int pool)
 {
     double left = plan_hours(problem->deadline - problem->now), best = 0;
     int largest = 0;
     for (int i = 0; i < problem->size_count; i++) {
-        double rate = plan_pace_rate(&problem->pace, problem->sizes[i]);
+        double rate = plan_rate(problem, (struct plan_option){pool, problem->sizes[i]});
         if (rate / problem->sizes[i] * most_waste >= best)
             largest = problem->sizes[i];
         if (rate * left >= problem->work_left * (1 - 1e-9))
@@ -134,44 +142,74 @@ int plan_largest_on_demand(const struct plan_problem *problem)
     return largest;
 }
 
-static void choose_modes(struct plan_table *table)
+static struct plan_mode mode_of(const struct plan_problem *problem, struct plan_option option,
+                                bool spot, double price)
+{
+    return (struct plan_mode){spot, option, plan_rate(problem, option), price * option.size};
+}
+
+static bool is_cheaper(const struct plan_mode *a, const struct plan_mode *b)
+{
+    return a->price * b->rate < b->price * a->rate;
+}
+
+/* Gives the on-demand mode of that size whose work is cheapest, and keeps track of the fastest. */
+static struct plan_mode choose_on_demand(struct plan_table *table, int size)
 {
     const struct plan_problem *problem = &table->problem;
     double most_expensive = 0;
-    int room = 0;
-    table->on_demand = INFINITY;
-    for (const struct plan_pool *pool = problem->pools; pool < problem->pools + problem->pool_count;
-         pool++) {
-        most_expensive = fmax(most_expensive, pool->price);
-        if (!pool->spot && pool->capacity >= problem->sizes[0]) {
-            table->on_demand = fmin(table->on_demand, pool->price);
-            room = int_max(room, pool->capacity);
-        }
+    for (int i = 0; i < problem->pool_count; i++)
+        most_expensive = fmax(most_expensive, problem->pools[i].price);
+    struct plan_mode cheapest = {0}, *fastest = &table->fastest;
+    for (int i = 0; i < problem->pool_count; i++) {
+        const struct plan_pool *pool = &problem->pools[i];
+        if ((table->has_net && (pool->spot || pool->capacity < size)) ||
+            size > plan_largest_on_demand(problem, i))
+            continue;
+        double price = table->has_net ? pool->price : most_expensive * unsafe_markup;
+        struct plan_mode mode = mode_of(problem, (struct plan_option){i, size}, false, price);
+        if (!cheapest.rate || is_cheaper(&mode, &cheapest))
+            cheapest = mode;
+        if (mode.rate > fastest->rate || (mode.rate == fastest->rate && is_cheaper(&mode, fastest)))
+            *fastest = mode;
     }
-    table->has_net = room;
-    if (!room) {
-        table->on_demand = most_expensive * unsafe_markup;
-        room = MOST_WORKERS;
+    return cheapest;
+}
+
+static void add_mode(struct plan_table *table, struct plan_mode mode)
+{
+    for (struct plan_home *home = table->homes; home < table->homes + table->home_count; home++) {
+        if (mode.spot)
+            mode = mode_of(&table->problem, (struct plan_option){home->pool, mode.option.size},
+                           true, table->problem.pools[home->pool].price);
+        home->modes[table->mode_count] = mode;
     }
-    room = int_min(room, plan_largest_on_demand(problem));
+    table->mode_count++;
+}
+
+static void choose_modes(struct plan_table *table)
+{
+    const struct plan_problem *problem = &table->problem;
+    table->has_net = plan_has_net(problem);
     table->mode_count = 1;
     for (int i = 0; i < problem->size_count; i++) {
-        int size = problem->sizes[i];
-        struct plan_mode mode = {true, size, plan_pace_rate(&problem->pace, size)};
-        table->modes[table->mode_count++] = mode;
-        mode.spot = false;
-        if (size <= room)
-            table->modes[table->mode_count++] = mode;
-        if (size <= room && mode.rate > table->fastest.rate)
-            table->fastest = mode;
+        add_mode(table, (struct plan_mode){.spot = true, .option.size = problem->sizes[i]});
+        struct plan_mode on_demand = choose_on_demand(table, problem->sizes[i]);
+        if (on_demand.rate)
+            add_mode(table, on_demand);
     }
+    for (int i = 1; i < table->mode_count; i++)
+        if (is_net_mode(table, &table->homes[0].modes[i]))
+            return;
+    add_mode(table, table->fastest);
 }
 
 double plan_top_rate(const struct plan_table *table)
 {
     double rate = 0;
-    for (int i = 0; i < table->mode_count; i++)
-        rate = fmax(rate, table->modes[i].rate);
+    for (int home = 0; home < table->home_count; home++)
+        for (int i = 0; i < table->mode_count; i++)
+            rate = fmax(rate, table->homes[home].modes[i].rate);
     return rate;
 }
 
@@ -191,13 +229,18 @@ static double lay_grid(struct plan_table *table, double step)
 {
     const struct plan_problem *problem = &table->problem;
     double left = plan_hours(problem->deadline - problem->now), rate = table->fastest.rate;
+    const struct plan_mode *modes = table->homes[0].modes;
     for (int i = 1; i < table->mode_count; i++)
-        if (table->modes[i].rate * left >= problem->work_left)
-            rate = fmin(rate, table->modes[i].rate);
+        if (modes[i].rate * left >= problem->work_left)
+            rate = fmin(rate, modes[i].rate);
     table->step = step;
     table->steps = (int)ceil(left / step - 1e-9);
     table->head_start = table->steps * step - left;
     table->cell = fmax(rate, plan_top_rate(table) / 8) * step;
+    /* Where sizes differ, short steps matter more than small cells. */
+    if (problem->size_count > 1)
+        table->cell =
+            fmax(table->cell, fmin(plan_top_rate(table) * step, problem->work_left / fewest_cells));
     table->cells = (int)((problem->work_left + plan_top_rate(table) * (2 * table->restart + step)) /
                          table->cell) +
                    3;
@@ -215,10 +258,11 @@ bool plan_is_worth_solving(const struct plan_problem *problem)
 {
     double left = plan_hours(problem->deadline - problem->now), rate = 0;
     bool has_spot = false;
-    for (int i = 0; i < problem->pool_count; i++)
-        has_spot |= problem->pools[i].spot;
-    for (int i = 0; i < problem->size_count; i++)
-        rate = fmax(rate, plan_pace_rate(&problem->pace, problem->sizes[i]));
+    for (int pool = 0; pool < problem->pool_count; pool++) {
+        has_spot |= problem->pools[pool].spot;
+        for (int i = 0; i < problem->size_count; i++)
+            rate = fmax(rate, plan_rate(problem, (struct plan_option){pool, problem->sizes[i]}));
+    }
     return has_spot && problem->work_left > 0 && rate * left >= problem->work_left &&
            left > plan_hours(plan_pace_restart(&problem->pace));
 }
@@ -293,6 +337,20 @@ static int on_demand_room(const struct plan_problem *problem, const struct plan_
     return pool->capacity < problem->sizes[0] ? 0 : largest_within(problem, pool->capacity);
 }
 
+static bool has_same_rates(const struct plan_problem *problem, const struct plan_problem *old,
+                           int pool)
+{
+    if (pool && plan_same_type(&problem->pools[pool], problem->pools) &&
+        plan_same_type(&old->pools[pool], old->pools))
+        return true; /* as the first pool, which has been compared */
+    for (int i = 0; i < problem->size_count; i++) {
+        struct plan_option option = {pool, problem->sizes[i]};
+        if (!is_near(plan_rate(problem, option), plan_rate(old, option)))
+            return false;
+    }
+    return true;
+}
+
 static bool would_serve_whole(const struct plan_table *table, const struct plan_problem *problem)
 {
     if (!table)
@@ -308,9 +366,7 @@ static bool would_serve_whole(const struct plan_table *table, const struct plan_
     if (problem->work_left < work_at(table, plan_band_at(table, step).low - 2))
         return false;
     for (int i = 0; i < problem->size_count; i++)
-        if (problem->sizes[i] != old->sizes[i] ||
-            !is_near(plan_pace_rate(&problem->pace, problem->sizes[i]),
-                     plan_pace_rate(&old->pace, old->sizes[i])))
+        if (problem->sizes[i] != old->sizes[i])
             return false;
 
     /* Which other pools are offered matters only to a job that is looking for one. */
@@ -320,6 +376,7 @@ static bool would_serve_whole(const struct plan_table *table, const struct plan_
     for (int i = 0; i < problem->pool_count; i++) {
         const struct plan_pool *pool = &problem->pools[i], *then = &old->pools[i];
         if (pool->spot != then->spot || !is_near(pool->price, then->price) ||
+            !has_same_rates(problem, old, i) ||
             (pool->spot && plan_present_room(problem, pool) < plan_present_room(old, then)) ||
             (!pool->spot && on_demand_room(problem, pool) != on_demand_room(old, then)) ||
             (heeds_flips && pool->market.offered != then->market.offered))
@@ -371,6 +428,35 @@ static double read_home(const struct plan_table *table, const struct plan_proble
     return (low + (high - low) * (place - below)) * work / (work + extra);
 }
 
+/* The mode that stands for the option, or -1. On demand, any pool of the same GPU type does. */
+static int find_mode(const struct plan_table *table, const struct plan_problem *problem,
+                     struct plan_option option)
+{
+    const struct plan_pool *pool = &problem->pools[option.pool];
+    if (!option.size)
+        return 0;
+    for (int i = 1; i < table->mode_count; i++) {
+        const struct plan_mode *mode = &table->homes[0].modes[i];
+        if (mode->option.size == option.size && mode->spot == pool->spot &&
+            (pool->spot || plan_same_type(pool, &problem->pools[mode->option.pool])))
+            return i;
+    }
+    return -1;
+}
+
+/* An on-demand type that is neither the cheapest nor the fastest is priced as kept to the end. */
+static double cost_without_mode(const struct plan_table *table, const struct plan_problem *problem,
+                                struct plan_option option)
+{
+    const struct plan_pool *pool = &problem->pools[option.pool];
+    double hours = stall_before(problem, option, table->restart) +
+                   problem->work_left / plan_rate(problem, option);
+    if (pool->spot || hours > plan_hours(problem->deadline - problem->now) ||
+        option.size > plan_largest_on_demand(problem, option.pool))
+        return INFINITY;
+    return pool->price * option.size * hours + move_cost(problem, problem->region, option.pool);
+}
+
 double plan_table_cost(const struct plan_table *table, const struct plan_problem *problem,
                        struct plan_option option)
 {
@@ -378,27 +464,25 @@ double plan_table_cost(const struct plan_table *table, const struct plan_problem
         return plan_outlook_cost(table, problem, option);
     const struct plan_pool *pool = &problem->pools[option.pool];
     bool spot = option.size && pool->spot;
-    int mode = 0;
-    while (mode < table->mode_count &&
-           (table->modes[mode].size != option.size || table->modes[mode].spot != spot))
-        mode++;
-    if (mode == table->mode_count || (spot && !pool->market.offered))
+    int index = find_mode(table, problem, option);
+    if (index < 0)
+        return cost_without_mode(table, problem, option);
+    if (spot && !pool->market.offered)
         return INFINITY;
 
-    double rate = table->modes[mode].rate, extra = 0, best = INFINITY;
-    double work = problem->work_left + rate * stall_before(problem, option, table->restart);
+    double stall = stall_before(problem, option, table->restart), best = INFINITY;
     int region = option.size ? pool->region : problem->region;
-    if (option.size)
-        extra = move_cost(problem, problem->region, option.pool);
-    /* The table knows one on-demand price. A more expensive pool is charged for about half the
-     * work. */
-    if (option.size && !spot)
-        extra += (pool->price - table->on_demand) * option.size * work / rate / 2;
     for (int home = 0; home < table->home_count; home++) {
-        int index = table->homes[home].pool;
-        if (!spot || index == option.pool)
-            best = fmin(best, move_cost(problem, region, index) +
-                                  read_home(table, problem, home, mode, work));
+        const struct plan_mode *mode = &table->homes[home].modes[index];
+        if (spot && mode->option.pool != option.pool)
+            continue;
+        double work = problem->work_left + mode->rate * stall;
+        double cost = move_cost(problem, region, table->homes[home].pool) +
+                      read_home(table, problem, home, index, work);
+        /* A pool that is dearer than the mode's own is charged for about half the work. */
+        if (option.size && !spot)
+            cost += (pool->price * option.size - mode->price) * work / mode->rate / 2;
+        best = fmin(best, cost);
     }
-    return best + extra;
+    return best + (option.size ? move_cost(problem, problem->region, option.pool) : 0);
 }

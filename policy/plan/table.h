@@ -1,11 +1,11 @@
 /*
  * Backward induction over (time step, home pool, mode, market state, work left).
  *
- * A mode is waiting, or a size on spot or on demand. The market state is that of the home pool:
- * offered or not, for how long, and its recent share. Other pools enter only as a chance to move
- * while the home pool is out, which keeps the table linear in their number. A cell holds the
- * expected cost of keeping the mode for one step and choosing well afterwards. A start is the same
- * with the restart added to the work left.
+ * A mode is waiting, a size in the home pool, or a size on demand. The market state is that of the
+ * home pool: offered or not, for how long, and its recent share. Other pools enter only as a chance
+ * to move, which keeps the table linear in their number. A cell holds the expected cost of keeping
+ * the mode for one step and choosing well afterwards. A start is the same with the restart added to
+ * the work left.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ enum {
     SHARES = 4,
     STATES = 2 * AGES * SHARES,
     MOST_HOMES = 5,
-    MOST_MODES = 1 + 2 * MOST_PLAN_SIZES,
+    MOST_MODES = 2 + 2 * MOST_PLAN_SIZES,
     MOST_EDGES = 6,
     LANES = 8, /* rows are worked in blocks of this many cells, which compilers vectorise */
     FEWEST_STEPS = 24,
@@ -24,12 +24,14 @@ enum {
 
 struct plan_mode {
     bool spot;
-    int size;    /* 0 for waiting */
-    double rate; /* work per hour */
+    struct plan_option option;
+    double rate, price; /* work and money per hour */
 };
 
 struct plan_home {
     int pool;
+    double work_price;
+    struct plan_mode modes[MOST_MODES]; /* those that are not on spot are the same in every home */
     struct plan_edges {
         int count, to[MOST_EDGES];
         float chance[MOST_EDGES];
@@ -37,16 +39,14 @@ struct plan_home {
 };
 
 struct plan_table {
-    struct plan_mode modes[MOST_MODES];
-    int mode_count;
     struct plan_home homes[MOST_HOMES];
-    int home_count;
+    int home_count, mode_count;
 
-    bool has_net;              /* else `on_demand` is only what lateness is taken to cost */
-    double on_demand, restart; /* the cheapest price per worker-hour; hours */
-    struct plan_mode fastest;  /* on demand: what the safety net runs */
-    double step, cell;         /* hours; work */
-    double head_start;         /* hours by which step 0 began before the problem's `now` */
+    bool has_net;             /* else on-demand prices are only what lateness is taken to cost */
+    double restart;           /* hours */
+    struct plan_mode fastest; /* on demand: what the safety net runs */
+    double step, cell;        /* hours; work */
+    double head_start;        /* hours by which step 0 began before the problem's `now` */
     int steps, kept, cells;
     struct plan_slice {
         int low, width; /* the cells that can be reached */
@@ -74,7 +74,9 @@ double plan_table_cost(const struct plan_table *table, const struct plan_problem
  * Waiting on the strength of a wasteful size to catch up with is a bet that loses. So nothing
  * counts on a size whose work costs much more than that of a smaller one which is fast enough.
  */
-int plan_largest_on_demand(const struct plan_problem *problem);
+int plan_largest_on_demand(const struct plan_problem *problem, int pool);
+/* Whether some on-demand pool can take the job. */
+bool plan_has_net(const struct plan_problem *problem);
 
 /* The rest is shared by table.c, which lays the table out, induce.c and outlook.c. */
 
@@ -116,7 +118,12 @@ static inline double work_at(const struct plan_table *table, int cell)
 /* What it costs to go to on-demand now and stay there. */
 static inline double net_cost(const struct plan_table *table, double work)
 {
-    return table->on_demand * table->fastest.size * (work / table->fastest.rate + table->restart);
+    return table->fastest.price * (work / table->fastest.rate + table->restart);
+}
+
+static inline bool is_net_mode(const struct plan_table *table, const struct plan_mode *mode)
+{
+    return !mode->spot && plan_option_equal(mode->option, table->fastest.option);
 }
 
 static inline size_t row_index(const struct plan_table *table, int home, int mode, int state)

@@ -10,11 +10,14 @@ V100_TICK = 195
 V100_ZONES = ["us-east-1c", "us-east-2b", "us-west-2a"]
 H100_ZONES = ["us-central1-a", "us-west1-a", "europe-west1-c", "europe-west3-c",
               "asia-southeast1-b", "asia-south2-b"]
+# On demand. Gavel's data has no prices, so these are assumed.
+GPU_PRICES = {"k80": 0.90, "p100": 1.80, "v100": 3.06}
 
 
 def folder():
     if "GPUTIDE_TEST_DATA" not in os.environ:
-        raise SystemExit("set GPUTIDE_TEST_DATA to the folder above traces/; see docs/planner.md")
+        raise SystemExit("set GPUTIDE_TEST_DATA to the folder above traces/; "
+                         "see docs/performance.md")
     return Path(os.environ["GPUTIDE_TEST_DATA"]) / "traces"
 
 
@@ -80,6 +83,15 @@ def speedup(gpu, model, batch):
     with open(path) as file:
         row = next(row for row in csv.DictReader(file) if row["global_batch_size"] == str(batch))
     return {size: round(float(row[str(size)]) / float(row["1"]), 1) for size in (4, 8, 16)}
+
+
+def gpu_speeds():
+    """{job: {GPU type: rate over that on its fastest type}} on one GPU, in twentieths."""
+    table = json.loads((folder() / "gavel/scheduler/simulation_throughputs.json").read_text())
+    rates = {job: {gpu: table[gpu][job]["null"] for gpu in GPU_PRICES}
+             for job in table["v100"] if job.endswith(", 1)")}
+    return {job: {gpu: round(20 * rate / max(own.values())) / 20 for gpu, rate in own.items()}
+            for job, own in rates.items()}
 
 
 def node_events(name):

@@ -148,7 +148,8 @@ TEST(plan, learns_rates_and_restarts)
     CHECK_NEAR(plan_pace_rate(&pace, 4), 0, 0);
     profile_add_rate(&pace.profile, "", 1, 1, HOUR);
     CHECK_NEAR(plan_pace_rate(&pace, 4), pow(4, 0.9), 1e-9);
-    CHECK_NEAR(plan_pace_proven(&pace, 4), 0, 0);
+    CHECK_NEAR(plan_proven_rate(&(struct plan_problem){.pace = pace}, (struct plan_option){0, 4}),
+               0, 0);
     profile_add_rate(&pace.profile, "", 4, 2, HOUR);
     CHECK_NEAR(plan_pace_rate(&pace, 2), 1.5, 1e-9);
     CHECK(plan_pace_rate(&pace, 16) < 4);

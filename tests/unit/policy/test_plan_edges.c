@@ -122,7 +122,8 @@ TEST(plan_edges, a_reading_that_is_no_rate_teaches_nothing)
     CHECK_INT(pace.profile.count, 0);
     profile_add_rate(&pace.profile, "", 4, 8, HOUR);
     CHECK_NEAR(plan_pace_rate(&pace, 2), 4, 1e-9);
-    CHECK_NEAR(plan_pace_proven(&pace, 2), 0, 0);
+    CHECK_NEAR(plan_proven_rate(&(struct plan_problem){.pace = pace}, (struct plan_option){0, 2}),
+               0, 0);
 }
 
 TEST(plan_edges, the_least_measured_size_makes_way_for_a_new_one)
@@ -131,7 +132,9 @@ TEST(plan_edges, the_least_measured_size_makes_way_for_a_new_one)
     for (int size = 1; size <= MOST_PROFILE_POINTS + 1; size++)
         profile_add_rate(&pace.profile, "", size, size, size == 7 ? MINUTE : HOUR);
     for (int size = 1; size <= MOST_PROFILE_POINTS + 1; size++)
-        CHECK_NEAR(plan_pace_proven(&pace, size), size == 7 ? 0 : size, 1e-9);
+        CHECK_NEAR(
+            plan_proven_rate(&(struct plan_problem){.pace = pace}, (struct plan_option){0, size}),
+            size == 7 ? 0 : size, 1e-9);
 }
 
 TEST(plan_edges, a_market_starts_afresh_when_the_clock_goes_back)
