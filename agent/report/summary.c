@@ -17,7 +17,9 @@ struct short_text summary_compare(double cost, double other)
 {
     struct short_text text = {"the same as"};
     double percent = 100 * fabs(cost - other) / other;
-    if (percent >= 0.05)
+    if (percent >= 0.05 && percent < 0.5)
+        return (struct short_text){"about the same as"};
+    if (percent >= 0.5)
         text_format(text.text, sizeof text.text, "%s%% %s than",
                     figure_format(percent, percent < 9.5).text, cost < other ? "less" : "more");
     return text;

@@ -157,7 +157,7 @@ TEST(report, a_shrink_that_empties_no_node_is_not_called_a_saving)
     share_nodes(&rig, "mode = 'enforce';" POLICY("8"));
     host_stop(&rig.host);
     check_headline(&rig, (struct report_query){.by.job = true},
-                   "That is 50% less than on demand, and the same "
+                   "That is 50% less than on demand, and about the same "
                    "as at fixed size on spot.");
     /* One job has no bill of its own. */
     check_headline(&rig, (struct report_query){.by.job = true, .job = "bert"},
