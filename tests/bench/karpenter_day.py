@@ -66,6 +66,11 @@ class Books:
         return sum(life.cost() for life in self.nodes.values())
 
 
+def is_ready(pool: Object) -> bool:
+    return any(each["type"] == "Ready" and each["status"] == "True"
+               for each in pool.get("status", {}).get("conditions", []))
+
+
 class Day:
     def __init__(self, cluster: Cluster, autoscaler: karpenter.Karpenter, seconds: float):
         self.cluster, self.autoscaler = cluster, autoscaler
@@ -161,6 +166,7 @@ class Day:
         self.autoscaler.add_pool("large-spot", types=(LARGE,), weight=10, **common)
         self.autoscaler.add_pool("on-demand", types=(SMALL, LARGE), capacity="on-demand", **common)
         self.autoscaler.set_boot_time(f"{round(3 / 60 * self.hour_seconds)}s")
+        lab.wait_for(lambda: all(map(is_ready, self.cluster.list("NodePool"))), "the pools")
         self.follow("Node", self.note_node)
         for job in JOBS:
             # A Job would wait up to 6 real minutes before it replaced an evicted pod.
@@ -186,7 +192,7 @@ class Day:
             "policies": [{
                 "name": "research", "selector": "team=research", "min": 1, "max": 16,
                 "scale_interval": self.span(10), "warmup": self.span(5), "save_time": "1s",
-                "pending_timeout": "20s",  # Karpenter's own delays are not compressed
+                "pending_timeout": "1m",  # Karpenter's own delays are not compressed
                 "rules": [
                     {"name": "idle", "when": "gpu.util < 20", "for": self.span(15), "scale": "min"},
                     {"name": "restore", "when": restore, "for": self.span(5),
