@@ -1,5 +1,6 @@
 /* Why a node autoscaler has not removed a node. */
 #include "agent/nodes/state.h"
+#include "agent/reservations/reservations.h"
 #include "providers/needs.h"
 
 #define NODE_POOL_LABEL "karpenter.sh/nodepool"
@@ -52,11 +53,18 @@ static bool holds_off_karpenter(const struct kube_pod *pod, wall_time now)
            (value && duration_parse(value, &lasts) && now < pod->admitted + lasts);
 }
 
+/* The workers of a job that is restarting are about to use it. */
+static bool is_kept_for_a_job(const struct kube_pod *pod)
+{
+    enum reservation_type type;
+    return reservation_read(pod, &type) && type == RESERVATION_KEEP;
+}
+
 static bool find_pod(const struct kube_node *node, bool is_karpenters, wall_time now,
                      struct keeper *keeper)
 {
     VEC_FOREACH (pod, &node->pods)
-        if (pod_occupies(*pod, node) && !(*pod)->deleting)
+        if ((pod_occupies(*pod, node) || is_kept_for_a_job(*pod)) && !(*pod)->deleting)
             return found(keeper, KEPT_IN_USE, karpenter_patience, "pod %s/%s uses it",
                          (*pod)->namespace, (*pod)->name);
     VEC_FOREACH (each, &node->pods) {

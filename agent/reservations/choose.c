@@ -3,6 +3,7 @@
 
 #include "agent/core/change.h"
 #include "agent/preemption/preemption.h"
+#include "agent/prices/prices.h"
 #include "policy/nodes/whole_nodes.h"
 #include "signals/room.h"
 
@@ -261,6 +262,20 @@ static void close_vacated(struct choice *choice, const struct step *start)
     }
 }
 
+/* The scheduler would as soon take free room on demand, and those workers would be withdrawn. */
+static void close_on_demand(struct choice *choice)
+{
+    const struct job *job = choice->job;
+    for (const struct kube_node *node = NULL;
+         (node = cluster_next_node(job->workers.cluster, node));) {
+        if (find(choice, node->shape.name) || prices_pool_of(job->agent, &node->shape).spot)
+            continue;
+        for (int i = 0; i < (int)job->workers.groups.count; i++)
+            if (model_of(job, i) && count_places(job, model_of(job, i), node, 1))
+                reserve(choice, node, RESERVATION_VACATED, 0);
+    }
+}
+
 /* Without a stop, a placeholder leaves only once its worker waits, and other pods may be ahead. */
 static void keep_bought_nodes(struct choice *choice)
 {
@@ -368,6 +383,8 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         if (choice.by_rank || choice.to_spot)
             close_vacated(&choice, start);
     }
+    if (evaluation->decision.spot.is_meant)
+        close_on_demand(&choice);
     selector_free(selector);
     if (!choice.step.nodes.count)
         return;

@@ -44,6 +44,15 @@ TEST(spot_growth, placeholders_ask_for_spot_alone)
     CHECK_INT(rig.sim->autoscaler.on_demand_stock, 100);
 }
 
+TEST(spot_growth, free_room_on_demand_is_closed_to_it)
+{
+    RIG rig;
+    begin(&rig, 2, PLACEHOLDERS, CHEAP("4"));
+    rig_add_nodes(&rig, 2, false);
+    CHECK_STR(rig_play(&rig, HOUR), "cheap 2>4");
+    CHECK_INT(on_demand(&rig), 0);
+}
+
 TEST(spot_growth, growth_that_the_on_demand_price_would_justify_too_stays)
 {
     static const char *const policies[] = {GROWS("offer.gpu < 1.5", "4"),
