@@ -45,7 +45,7 @@ static void give_goal(struct scene *scene)
 static void recover(struct rig *rig, const char *config, enum recovery recovery)
 {
     /* A notice has five minutes, so it is answered by whoever is back within them. */
-    rig_play(rig, recovery == RESTART ? 0 : 4 * MINUTE);
+    rig_play(rig, recovery == RESTART ? 0 : recovery == STANDBY ? MINUTE : 4 * MINUTE);
     if (recovery == RESTART_WITHOUT_JOURNAL) {
         host_stop(&rig->host);
         CHECK(host_start(&rig->standby, config));
@@ -63,6 +63,10 @@ static bool kill_at(const struct action_case *action, enum sim_kind kind, enum r
     AUTO_FREE char *config =
         xasprintf("%s%s", recovery == STANDBY ? "lease = {};" : "", action->config);
     scene_open(&scene, kind);
+    /* A journal that is never read again is cheaper in memory. */
+    rig->standby.state_dir = NULL;
+    if (recovery == RESTART_WITHOUT_JOURNAL)
+        rig->host.state_dir = NULL;
     sim_annotate(rig->sim, scene.bert, "gputide/pause", "true");
     CHECK(host_start(&rig->host, config));
     rig_play(rig, SECOND);
@@ -77,7 +81,7 @@ static bool kill_at(const struct action_case *action, enum sim_kind kind, enum r
     rig->host.steps_to_live = 0;
     if (killed)
         recover(rig, config, recovery);
-    rig_play(rig, 3 * MINUTE);
+    rig_play(rig, (recovery == STANDBY ? 90 : 180) * SECOND);
 
     const struct host *last = rig->host.agent ? &rig->host : &rig->standby;
     bool right = CHECK_STR(scene_writes(&scene), action->writes);

@@ -27,7 +27,7 @@ TEST(placeholders, a_job_trains_until_its_node_is_there_and_restarts_once)
     CHECK_HAS(text, "0 of 1 placeholder is placed");
     CHECK_STR(rig_play(rig, 10 * SECOND), "");
     CHECK_INT(sim_running(sim, scene.job), 0);
-    CHECK_STR(rig_play(rig, HOUR), "migrate 4>4");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>4");
     CHECK_INT(sim_running(sim, scene.job), 4);
     CHECK_INT(sim->autoscaler.bought, 1);
     CHECK_INT(placeholder_count(&scene), 0);
@@ -39,7 +39,7 @@ TEST(placeholders, a_node_that_comes_late_is_bought_only_once)
     OPEN(PLACEHOLDERS, MIGRATES);
     sim->autoscaler.boot = 150 * SECOND;
     loss_scene_reclaim(&scene, 1);
-    CHECK_STR(rig_play(rig, HOUR), "migrate 4>4");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>4");
     CHECK_INT(sim_running(sim, scene.job), 4);
     CHECK_INT(sim->autoscaler.bought, 1);
 }
@@ -49,10 +49,10 @@ static void check_comeback(const char *policy)
     OPEN(PLACEHOLDERS, policy);
     sim->autoscaler.spot_stock = 0;
     loss_scene_reclaim(&scene, 1);
-    CHECK_STR(rig_play(rig, HOUR), "migrate 4>3");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>3");
     CHECK_INT(placeholder_count(&scene), 1);
     sim->autoscaler.spot_stock = 5;
-    CHECK_STR(rig_play(rig, HOUR), "comeback 3>4");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "comeback 3>4");
     CHECK_INT(sim_running(sim, scene.job), 4);
     CHECK_INT(sim->autoscaler.bought, 1);
     CHECK_INT(placeholder_count(&scene), 0);
@@ -69,7 +69,7 @@ TEST(placeholders, a_comeback_buys_nothing_beyond_the_budget)
     OPEN(PLACEHOLDERS, MIGRATES "budget = { gpus = 8; };");
     sim->autoscaler.spot_stock = 0;
     loss_scene_reclaim(&scene, 1);
-    CHECK_STR(rig_play(rig, HOUR), "migrate 4>3");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>3");
     strstr(scene.config, "gpus = 8")[strlen("gpus = ")] = '3';
     REQUIRE(host_reload(&rig->host, scene.config));
     rig_play(rig, SECOND);
@@ -100,7 +100,7 @@ TEST(placeholders, room_on_a_doomed_node_without_a_taint_does_not_count)
     loss_scene_reclaim(&scene, 1);
     CHECK_STR(rig_play(rig, 50 * SECOND), "");
     CHECK_INT(sim_running(sim, scene.job), 4);
-    CHECK_STR(rig_play(rig, HOUR), "migrate 4>4");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>4");
     CHECK_INT(sim->autoscaler.bought, 1);
     CHECK_INT(placeholder_count(&scene), 0);
 }
@@ -238,7 +238,7 @@ TEST(placeholders, a_standby_adopts_them)
     loss_scene_reclaim(&scene, 1);
     rig_play(rig, 5 * SECOND);
     host_kill(&rig->host);
-    CHECK_STR(rig_play(rig, HOUR), "migrate 4>4");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>4");
     CHECK_INT(sim->autoscaler.bought, 1);
     CHECK_INT(placeholder_count(&scene), 0);
 }
@@ -370,13 +370,13 @@ TEST(protection, a_drain_waits_for_the_migration)
 {
     for (int reclaims = 0; reclaims < 2; reclaims++) {
         OPEN(PLACEHOLDERS, PROTECTS);
-        rig_play(rig, DAY);
+        rig_play(rig, 2 * HOUR);
         sim_drain(sim, loss_scene_node(&scene, 1), SECOND);
         if (reclaims)
             loss_scene_reclaim(&scene, 1);
         CHECK_STR(rig_play(rig, 55 * SECOND), "");
         CHECK_INT(sim_running(sim, scene.job), 4);
-        CHECK_STR(rig_play(rig, HOUR), "migrate 4>4");
+        CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>4");
         CHECK_INT(sim->autoscaler.bought, 1);
         CHECK_HAS(protection(&scene, 1), OWN_PROTECTION_SUFFIX);
     }

@@ -23,7 +23,7 @@ TEST(comeback, part_of_the_way_waits_for_the_nodes_behind)
     REQUIRE(loss_scene_migrating(&scene, 0, "") && lose(&scene, 3));
     CHECK_STR(add_nodes(&scene, 1, MINUTE), "");
     CHECK_STR(add_nodes(&scene, 1, 10 * MINUTE), "comeback 1>3");
-    CHECK_STR(add_nodes(&scene, 5, DAY), "comeback 3>4");
+    CHECK_STR(add_nodes(&scene, 5, HOUR), "comeback 3>4");
 }
 
 TEST(comeback, outlasts_a_crash_and_the_loss_of_the_journal)
@@ -52,7 +52,7 @@ TEST(comeback, is_finished_by_a_standby)
         host_kill(&scene.rig.host);
         rig_play(&scene.rig, 5 * MINUTE);
         CHECK_INT(loss_scene_running(&scene), 3);
-        CHECK_STR(add_nodes(&scene, 2, HOUR), "comeback 3>4");
+        CHECK_STR(add_nodes(&scene, 2, 10 * MINUTE), "comeback 3>4");
     }
 }
 

@@ -57,7 +57,7 @@ TEST(drains, growth_leaves_a_drained_worker_its_room_but_not_for_ever)
     REQUIRE(begin(&scene));
     taint(&scene, "node-3", "karpenter.sh/disrupted", "NoSchedule");
     CHECK_STR(ask_for_four(&scene, 9 * MINUTE), "");
-    CHECK_STR(rig_play(&scene.rig, DAY), "hold 3>4");
+    CHECK_STR(rig_play(&scene.rig, HOUR), "hold 3>4");
 }
 
 TEST(drains, only_a_protection_that_is_in_force_lets_growth_go_on)

@@ -300,6 +300,10 @@ static bool kill_at(int step, enum recovery recovery)
     CROWD crowd;
     struct rig *rig = &crowd.rig;
     crowd_open(&crowd, SIM_JOB);
+    /* A journal that is never read again is cheaper in memory. */
+    rig->standby.state_dir = NULL;
+    if (recovery != RESTART)
+        rig->host.state_dir = NULL;
     sim_annotate(rig->sim, crowd.bert, "gputide/pause", "true");
     CHECK(host_start(&rig->host, config));
     rig_play(rig, SECOND);
