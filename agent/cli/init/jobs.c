@@ -6,7 +6,7 @@
 #include <string.h>
 
 struct label_use {
-    int on_training;
+    int rank, on_training;
     bool on_others;
     UT_hash_handle hh;
     char selector[];
@@ -59,24 +59,31 @@ static bool is_generated(const char *key)
     return false;
 }
 
+/* A job gets the first policy that matches, so the better selectors must come first. */
+static int better_first(const void *a, const void *b)
+{
+    const struct label_use *x = *(struct label_use *const *)a, *y = *(struct label_use *const *)b;
+    if (x->rank != y->rank)
+        return y->rank - x->rank;
+    if (x->on_training != y->on_training)
+        return y->on_training - x->on_training;
+    int longer = (int)strlen(x->selector) - (int)strlen(y->selector);
+    return longer ? longer : strcmp(x->selector, y->selector);
+}
+
 /* Its owner's label, or else the commonest of those that only training jobs have. */
-static const char *choose_selector(struct label_use **uses, const struct workload *workload)
+static const struct label_use *choose_label(struct label_use **uses,
+                                            const struct workload *workload)
 {
     const struct label_use *best = NULL;
-    int best_rank = 0;
     const char *key, *value;
     for (size_t cursor = 0; labels_next(workload->labels, &cursor, &key, &value);) {
         const struct label_use *use = use_of(uses, key, value);
-        int rank = ownership_rank(key);
-        if (!*value || is_generated(key) || (!rank && use->on_others))
-            continue;
-        if (!best || rank > best_rank ||
-            (rank == best_rank && use->on_training > best->on_training)) {
+        if (*value && !is_generated(key) && (use->rank || !use->on_others) &&
+            (!best || better_first((const void *)&use, (const void *)&best) < 0))
             best = use;
-            best_rank = rank;
-        }
     }
-    return best ? best->selector : NULL;
+    return best;
 }
 
 static int policy_for(struct survey *survey, const char *selector)
@@ -112,7 +119,8 @@ static char *lack_of(struct job *job, struct evaluation *evaluation)
 static void add_job(struct survey *survey, struct label_use **uses, struct job *job)
 {
     struct evaluation evaluation;
-    const char *selector = choose_selector(uses, job->workload);
+    const struct label_use *label = choose_label(uses, job->workload);
+    const char *selector = label ? label->selector : NULL;
     struct surveyed_job row = {.name = xstrdup(job->name),
                                .lack = lack_of(job, &evaluation),
                                .policy = selector ? policy_for(survey, selector) : -1};
@@ -148,12 +156,22 @@ void survey_jobs(struct survey *survey, struct agent *agent)
             VEC_PUSH(&training, job);
         for (size_t cursor = 0; labels_next(job->workload->labels, &cursor, &key, &value);) {
             use = use_of(&uses, key, value);
+            use->rank = ownership_rank(key);
             use->on_training += trains;
             use->on_others |= !trains && job->workload->state != WORKLOAD_FINISHED;
         }
     }
     if (training.count)
         qsort((void *)training.items, training.count, sizeof(struct job *), by_name);
+    VEC(const struct label_use *) chosen = {0};
+    VEC_FOREACH (job, &training)
+        if (choose_label(&uses, (*job)->workload))
+            VEC_PUSH(&chosen, choose_label(&uses, (*job)->workload));
+    if (chosen.count)
+        qsort((void *)chosen.items, chosen.count, sizeof(struct label_use *), better_first);
+    VEC_FOREACH (label, &chosen)
+        policy_for(survey, (*label)->selector);
+    VEC_CLEAR(&chosen);
     VEC_FOREACH (job, &training)
         add_job(survey, &uses, *job);
     VEC_CLEAR(&training);

@@ -63,6 +63,19 @@ static int prometheus_port_of(const json_t *service)
     return 0;
 }
 
+/* In single quotes, for a shell. */
+static void add_option(struct buf *out, const char *flag, const char *value)
+{
+    if (!value)
+        return;
+    char line[4096];
+    text_copy(line, sizeof line, value);
+    buf_printf(out, " --%s '", flag);
+    for (const char *at = line; *at; at++)
+        buf_printf(out, "%s%c", *at == '\'' ? "'\\'" : "", *at);
+    buf_add_text(out, "'");
+}
+
 /* One that can be reached without help replaces one that cannot. */
 static void consider(struct survey *survey, const json_t *service)
 {
@@ -85,8 +98,13 @@ static void consider(struct survey *survey, const json_t *service)
                                                    : xasprintf("http://%s:%d", host, port);
     } else {
         survey->prometheus_url = xasprintf("http://localhost:%d", PROMETHEUS_PORT);
-        survey->port_forward = xasprintf("kubectl -n %s port-forward service/%s %d:%d", namespace,
-                                         name, PROMETHEUS_PORT, port);
+        struct buf command = BUF(64 * KIB);
+        buf_add_text(&command, "kubectl");
+        add_option(&command, "kubeconfig", survey->kubeconfig);
+        add_option(&command, "context", survey->context);
+        buf_printf(&command, " -n %s port-forward service/%s %d:%d", namespace, name,
+                   PROMETHEUS_PORT, port);
+        survey->port_forward = buf_take(&command);
     }
 }
 

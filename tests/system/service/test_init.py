@@ -32,8 +32,9 @@ def test_init_and_run_give_an_explained_decision(cluster, prometheus, exporter, 
     add_prometheus(cluster, "prometheus", int(prometheus.url.rpartition(":")[2]))
     agent.env["KUBECONFIG"] = str(cluster.kubeconfig)
 
-    config, told = init(agent, "--namespace", cluster.namespace)
-    assert f"kubectl -n {cluster.namespace} port-forward service/prometheus 9090:" in told
+    config, told = init(agent, "--namespace", cluster.namespace, "--kubeconfig", cluster.kubeconfig)
+    assert (f"kubectl --kubeconfig '{cluster.kubeconfig}' -n {cluster.namespace} "
+            "port-forward service/prometheus 9090:") in told
     cluster.patch_status("Service", "prometheus",
                          {"loadBalancer": {"ingress": [{"ip": "127.0.0.1"}]}})
     config, told = init(agent, "--namespace", cluster.namespace)
@@ -69,3 +70,10 @@ def test_it_says_what_it_could_not_see(cluster, agent):
     assert "dry run" in agent.cli("check").stdout
     agent.config_path.unlink()
     assert "not a namespace" in agent.cli("init", "--namespace", "A B", status=2).stderr
+
+
+def test_a_job_gets_its_teams_policy_before_one_that_also_matches(cluster, agent):
+    cluster.create(lab.indexed_job("alpha", 1, labels={"project": "llm"}))
+    cluster.create(lab.indexed_job("bert", 1, labels={"project": "llm", "team": "NLP_v1.2"}))
+    config, _ = init(agent, "--kubeconfig", cluster.kubeconfig, "--namespace", cluster.namespace)
+    assert config.index('"team=NLP_v1.2"') < config.index('"project=llm"')
