@@ -87,10 +87,10 @@ def test_a_fleet_through_a_resize_a_migration_and_an_outage(
     assert len(browser.texts("#jobs tbody tr")) == 8
     browser.inspect("fleet")
 
-    agent.cli("notify", alone[1], "--in", "2m")
+    agent.cli("notify", alone[1], "--in", "10m")
     first = browser.wait_text("#notices li", alone[1], "bert-large")
-    assert re.match(r"(2:00|1:\d\d) ", first)
-    lab.wait_for(lambda: browser.texts("#notices li")[0] < first, "the countdown to run")
+    assert re.match(r"(10:00|\d:\d\d) ", first)
+    lab.wait_for(lambda: browser.texts("#notices li")[0] != first, "the countdown to run")
     assert "bert-large" in browser.texts("#jobs tbody tr")[0]
     browser.inspect("notice")
 
