@@ -14,7 +14,7 @@
 enum {
     DUTY = 20, /* each kind takes at most one part in this many of a core */
     ROWS_PER_TURN = 5,
-    MOST_WAITING = WEB_MOST_CONNECTIONS / 2, /* the rest are for probes and scrapes */
+    MOST_WAITING = 12, /* for each kind, which leaves connections for probes and scrapes */
     MOST_KEPT = 256,
     LOG_ENTRIES = 200,
 };
@@ -54,13 +54,13 @@ struct maker {
     enum snapshot_kind kind;
     struct snapshot *by_job, *line;
     bool busy; /* with the first in line */
+    int waiting;
     struct timer pause;
 };
 
 struct snapshots {
     struct agent *agent;
     struct maker makers[SNAPSHOT_KINDS];
-    int waiting;
     struct job_listing listing;
     struct buf draft; /* of the status */
     struct log_reading *reading;
@@ -91,7 +91,7 @@ void snapshots_refuse(struct web_request *request, int status, const char *why)
 static void dismiss(void *context)
 {
     struct waiter *waiter = context;
-    waiter->snapshot->maker->owner->waiting--;
+    waiter->snapshot->maker->waiting--;
     DL_DELETE(waiter->snapshot->waiters, waiter);
     free(waiter);
 }
@@ -270,7 +270,7 @@ static void wait_for(struct snapshot *snapshot, struct web_request *request)
     struct waiter *waiter = NEW(struct waiter);
     *waiter = (struct waiter){.snapshot = snapshot, .request = request};
     DL_APPEND(snapshot->waiters, waiter);
-    snapshot->maker->owner->waiting++;
+    snapshot->maker->waiting++;
     request->closed = dismiss;
     request->context = waiter;
 }
@@ -288,7 +288,7 @@ void snapshots_serve(struct snapshots *self, enum snapshot_kind kind, const char
         timer_stop(&snapshot->expiry);
         DL_APPEND(maker->line, snapshot);
     }
-    if (snapshot && !is_fresh && self->waiting < MOST_WAITING)
+    if (snapshot && !is_fresh && maker->waiting < MOST_WAITING)
         wait_for(snapshot, request);
     else if (snapshot && snapshot->body)
         web_reply_with(request, snapshot->status, snapshot->body);
