@@ -136,6 +136,7 @@ struct node_terms {
     int any_below;                     /* and every size below this */
     int widest;                        /* the most workers that it has on one node */
     bool is_awaited;                   /* a pod waits for some of its room */
+    bool is_consolidated;              /* the autoscaler merges its nodes once they have room */
     bool is_ranked;                    /* it is known which workers would go */
 };
 

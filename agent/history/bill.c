@@ -320,8 +320,8 @@ void bill_place(struct bill *bill, struct bill_tenant *tenant, const struct job 
     const struct modelled_job *modelled = dry_run_model(job);
     struct bill_tenant fresh = {.digest = hash_stable(modelled != NULL, &spend, sizeof spend)};
     if (modelled)
-        fresh.digest =
-            hash_stable(fresh.digest, modelled->model.sizes, sizeof modelled->model.sizes);
+        fresh.digest = hash_stable(fresh.digest + modelled->is_consolidated, modelled->model.sizes,
+                                   sizeof modelled->model.sizes);
     VEC_FOREACH (replica, &job->workers.replicas)
         if (replica_holds_node(replica))
             fresh.digest = hash_stable_text(fresh.digest + (uint64_t)replica->worker.index,
@@ -329,6 +329,7 @@ void bill_place(struct bill *bill, struct bill_tenant *tenant, const struct job 
     if (fresh.digest == tenant->digest)
         return;
     tenant->is_modelled = modelled;
+    tenant->is_consolidated = modelled && modelled->is_consolidated;
     tenant->picks_victims = modelled && modelled->picks_victims;
     int counted[MOST_GROUPS] = {0};
     VEC_FOREACH (replica, &job->workers.replicas) {

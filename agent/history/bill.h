@@ -33,7 +33,7 @@ struct bill_tenant {
     double *sums; /* gets TALLY_DRY_NODE_SAVING */
     VEC(struct tenancy) tenancies;
     uint64_t digest;
-    bool is_modelled;
+    bool is_modelled, is_consolidated;
     bool picks_victims; /* in the change that is being made */
 };
 

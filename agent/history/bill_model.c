@@ -13,9 +13,14 @@
 #include "agent/prices/prices.h"
 #include "providers/kube/cluster.h"
 
+#include <math.h>
 #include <string.h>
 
 #define ROUNDING 1e-6
+
+enum {
+    MOST_MERGED = 200 /* at a time */
+};
 
 /* The workers of a new node arrive within this. */
 static const msec filling = 10 * SECOND;
@@ -40,11 +45,16 @@ static double vacancy(const struct billed_node *node)
     return vacant + ROUNDING;
 }
 
+static double seated_share(const struct billed_node *node)
+{
+    return billed_node_workers(node) + ROUNDING - vacancy(node);
+}
+
 void bill_model_accrue(const struct billed_node *node, msec since, msec now)
 {
     msec goes = node->would_go_at ? time_earliest(time_latest(node->would_go_at, since), now) : now;
     double cheaper = (node->price - modelled_price(node)) * ledger_hours(goes - since);
-    double seated = billed_node_workers(node) + ROUNDING - vacancy(node);
+    double seated = seated_share(node);
     /* Its price in another pool falls on those who would sit there. */
     for (struct tenancy *worker = node->seated; worker && seated > ROUNDING;
          worker = worker->next_seated)
@@ -179,6 +189,48 @@ static void keep_best_seats(struct tenancy *workers, const struct tenancy *end, 
     VEC_CLEAR(&seats);
 }
 
+static int by_seated_share(const void *left, const void *right)
+{
+    const struct billed_node *a = *(void *const *)left, *b = *(void *const *)right;
+    double more = seated_share(a) + a->is_shared - seated_share(b) - b->is_shared;
+    return fabs(more) > ROUNDING ? (more > 0 ? 1 : -1) : strcmp(a->name, b->name);
+}
+
+static bool could_move(const struct bill *bill, const struct tenancy *worker,
+                       const struct billed_node *node)
+{
+    const struct kube_node *real = cluster_node(bill->agent->cluster, node->name);
+    return worker->tenant->is_consolidated && real && vacancy(node) >= worker->share &&
+           !placement_obstacle(worker->shape, &real->shape);
+}
+
+/* As an autoscaler would, moves the workers of the emptiest nodes to vacant places on the fullest.
+ */
+static void merge_nodes(struct bill *bill)
+{
+    VEC(struct billed_node *) nodes = {0};
+    for (struct billed_node *node = bill->nodes; node; node = node->hh.next)
+        if (node->seated && vacancy(node) > 2 * ROUNDING && nodes.count < MOST_MERGED)
+            VEC_PUSH(&nodes, node);
+    if (nodes.count)
+        qsort(nodes.items, nodes.count, sizeof(void *), by_seated_share);
+    for (size_t from = 0; from < nodes.count && !nodes.items[from]->is_shared; from++) {
+        struct billed_node *node = nodes.items[from];
+        for (size_t to = nodes.count - 1; to > from && node->seated;) {
+            struct tenancy *worker = node->seated;
+            if (!could_move(bill, worker, nodes.items[to])) {
+                to--;
+                continue;
+            }
+            unseat(bill, worker);
+            seat(bill, worker, nodes.items[to]);
+        }
+        if (!node->seated)
+            bill_reprice(bill, node);
+    }
+    VEC_CLEAR(&nodes);
+}
+
 void bill_model_move(struct bill *bill, struct bill_tenant *tenant, struct tenancy *old,
                      size_t old_count)
 {
@@ -203,6 +255,8 @@ void bill_model_move(struct bill *bill, struct bill_tenant *tenant, struct tenan
         move_excess(bill, worker->node);
     VEC_FOREACH (worker, &tenant->tenancies)
         move_excess(bill, worker->node);
+    if (tenant->is_consolidated)
+        merge_nodes(bill);
 
     for (struct tenancy *worker = old; worker != end; worker++)
         if (worker->seat && worker->seat != worker->node)

@@ -173,6 +173,8 @@ static void decided(void *context, struct job *job, const struct evaluation *eva
     modelled->growth_cost = turn.growth_cost;
     modelled->resized = turn.resized;
     modelled->picks_victims = turn.picks_victims;
+    if (evaluation->situation.nodes.of_size)
+        modelled->is_consolidated = evaluation->situation.nodes.is_consolidated;
     modelled->migrated = turn.migrated;
     modelled->unpriced = turn.unpriced;
     VEC_CLEAR(&modelled->holdings.places);

@@ -13,6 +13,7 @@ struct modelled_job {
     struct holdings holdings;
     struct model_effect hourly, once;
     double growth_cost;
+    bool is_consolidated; /* as last known */
     bool resized, picks_victims, migrated, unpriced;
 };
 

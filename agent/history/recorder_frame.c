@@ -116,6 +116,7 @@ static const struct field job_fields[] = {
     {"nodes.any_below", JOB(nodes.any_below, INT), COUNTS},
     {"nodes.widest", JOB(nodes.widest, INT), COUNTS},
     {"nodes.is_awaited", JOB(nodes.is_awaited, FLAG)},
+    {"nodes.is_consolidated", JOB(nodes.is_consolidated, FLAG)},
     {"nodes.is_ranked", JOB(nodes.is_ranked, FLAG)},
     {"supply", JOB(supply, INT), .most = SUPPLY_EXHAUSTED},
     {"share.growth_limit", JOB(share.growth_limit, NAME), NAMED},

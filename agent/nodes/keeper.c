@@ -17,10 +17,10 @@ void keeper_needs(const struct config *config, struct needs *needs)
     for (size_t i = 0; i < config->settings->policies.count; i++) {
         if (!whole_nodes_apply(config->settings->policies.items[i], &any))
             continue;
-        needs_add_kube(needs, (struct kube_need){
-                                  "karpenter.sh", "nodepools", "list watch", .cluster_wide = true,
-                                  .writes = true, .optional = true, .quiet = true,
-                                  .why = "to name the setting that keeps an empty node"});
+        needs_add_kube(needs,
+                       (struct kube_need){"karpenter.sh", "nodepools", "list watch",
+                                          .cluster_wide = true, .optional = true, .quiet = true,
+                                          .why = "to know which nodes Karpenter would remove"});
         return;
     }
 }
@@ -126,6 +126,21 @@ static bool find_setting(const struct kube_node *node, const char *name, const j
                          (*pod)->namespace, (*pod)->name, name);
     return wait && found(keeper, KEPT_SO_FAR, wait + karpenter_patience,
                          "NodePool %s has consolidateAfter: %s", name, after);
+}
+
+bool keeper_consolidates(struct nodes *self, const struct kube_node *node)
+{
+    keeper_watch(self, node);
+    const char *name = labels_get(node->shape.labels, NODE_POOL_LABEL);
+    const json_t *pool = name ? json_object_get(self->agent->node_pools.by_name, name) : NULL;
+    struct keeper keeper = {.kind = KEPT_SO_FAR};
+    if (!pool || text_equal(labels_get(node->annotations, DO_NOT_DISRUPT), "true"))
+        return false;
+    VEC_FOREACH (pod, &node->pods)
+        if (holds_off_karpenter(*pod, agent_wall(self->agent)) && !is_kept_for_a_job(*pod))
+            return false;
+    find_setting(node, name, pool, &keeper);
+    return keeper.kind == KEPT_SO_FAR;
 }
 
 static bool has_taint(const struct kube_node *node, const char *key)

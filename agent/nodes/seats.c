@@ -5,6 +5,8 @@
 #include "base/number.h"
 #include "signals/room.h"
 
+#include <math.h>
+
 /* Waiting pods of further shapes are not looked at. */
 enum {
     MOST_WAITING_SHAPES = 32
@@ -177,8 +179,11 @@ void seats_observe(struct nodes *self, const struct job *job, struct evaluation 
                             .awaited = count_awaited(&wants, &tenants),
                             .price =
                                 money_to_real(prices_of_replica(job->agent, replica).quote.price)};
+        bool is_consolidated = keeper_consolidates(self, tenants.node);
         for (size_t i = first; i < end; i++) {
             seats[i] = seat;
+            seats[i].consolidated =
+                is_consolidated ? fmax(node_share(replicas[i]->shape, replica->node), 0) : 0;
             seats[i].worker = &replicas[i]->worker;
             seats[i].group = replicas[i]->group;
         }

@@ -92,4 +92,6 @@ struct keeper {
 void keeper_needs(const struct config *config, struct needs *needs);
 /* Begins to read what keeper_find() needs for this node. */
 void keeper_watch(struct nodes *self, const struct kube_node *node);
+/* Whether its autoscaler would move its pods to fill other nodes, and so remove it. */
+bool keeper_consolidates(struct nodes *self, const struct kube_node *node);
 void keeper_find(const struct nodes *self, const struct kube_node *node, struct keeper *keeper);

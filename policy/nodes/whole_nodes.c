@@ -5,6 +5,7 @@
 #include "policy/rules.h"
 #include "policy/spread.h"
 
+#include <math.h>
 #include <string.h>
 
 /* The job's seats on one node. */
@@ -169,6 +170,20 @@ static void find_sure_size(const tenancies *list, struct node_terms *terms)
     }
 }
 
+/* So many workers that a node's worth of room can be merged, whichever of them go. */
+static void count_on_consolidation(const struct seat *seats, size_t count, struct node_terms *terms)
+{
+    double least = 1;
+    int size = (int)count;
+    for (const struct seat *seat = seats; seat < seats + count; seat++) {
+        size -= seat->consolidated <= 0;
+        least = seat->consolidated > 0 ? fmin(least, seat->consolidated) : least;
+    }
+    terms->is_consolidated = size > 0;
+    if (size * least >= 1 - 1e-6)
+        terms->any_below = int_max(terms->any_below, size - (int)ceil(1 / least - 1e-6) + 1);
+}
+
 void whole_nodes_observe(const struct policy *policy, struct situation *situation, struct aim aim,
                          struct seat *seats, size_t count)
 {
@@ -197,6 +212,7 @@ void whole_nodes_observe(const struct policy *policy, struct situation *situatio
     } else {
         find_sure_size(&list, terms);
     }
+    count_on_consolidation(seats, count, terms);
     VEC_CLEAR(&list);
 }
 

@@ -5,6 +5,8 @@
  * Whoever knows the cluster lists the job's seats, and whole_nodes_observe() works out the sizes
  * that are worth a restart. The decision then picks among them.
  *
+ * Where the autoscaler merges half-empty nodes, a node's worth of GPUs anywhere does as well.
+ *
  * A job that is held back for this reason alone leaves an offer in its state: the workers that it
  * would give up. Its neighbours count those as gone, so two idle jobs on one node both shrink.
  */
@@ -23,7 +25,8 @@ enum neighbours {
 struct seat {
     struct worker *worker;
     int group;
-    int node; /* any number, the same for workers that share one */
+    double consolidated; /* its share of the node, if the autoscaler would merge that with others */
+    int node;            /* any number, the same for workers that share one */
     enum neighbours neighbours;
     int awaited; /* how many of the job's workers must leave it for a waiting pod to fit; else 0 */
     double price;

@@ -1,4 +1,5 @@
 #include "tests/scenarios/nodes/scene.h"
+#include "tests/scenarios/report/reading.h"
 #include "tests/unit/test.h"
 
 TEST(whole_nodes, a_shrink_that_empties_no_node_waits_for_a_pod_that_wants_the_room)
@@ -129,4 +130,53 @@ TEST(whole_nodes, a_dry_run_models_the_same)
     rig_play(&rig, HOUR);
     CHECK_INT(modelled_size(&rig, "first"), 2);
     CHECK_INT(modelled_size(&rig, "second"), 2);
+}
+
+/* Eight idle workers, two on each of four nodes that busy ones share. */
+static void spread_over_a_pool(struct rig *rig, const char *mode, const char *disruption)
+{
+    nodes_scene_open(rig, 0);
+    sim_server_install(&rig->sim->server, "karpenter.sh", "v1", "nodepools");
+    sim_server_put(&rig->sim->server, "nodepools",
+                   json_pack("{s{ss} s{so}}", "metadata", "name", "gpus", "spec", "disruption",
+                             json_loads(disruption, 0, NULL)));
+    struct sim_job *idle = nodes_scene_add(rig, "idle", 0), *busy = nodes_scene_add(rig, "busy", 0);
+    for (int i = 1; i <= 4; i++) {
+        struct sim_node *node = sim_launch_node(rig->sim, rig->zone, true, SIM_LARGE_GPUS, 0);
+        sim_server_merge(
+            &rig->sim->server, "nodes", NULL, node->name,
+            json_pack("{s{s{ss}}}", "metadata", "labels", "karpenter.sh/nodepool", "gpus"));
+        sim_resize(rig->sim, idle, 2 * i);
+        sim_resize(rig->sim, busy, 2 * i);
+        rig_play(rig, MINUTE);
+    }
+    idle->util = 1;
+    CHECK(nodes_scene_start(rig, mode, IDLE_RULE("2")));
+}
+
+TEST(whole_nodes, a_nodes_worth_of_room_is_enough_where_karpenter_consolidates)
+{
+    static const char *const cases[][2] = {
+        {"{\"consolidateAfter\": \"1m\"}", "idle 8>2"},
+        {"{\"consolidateAfter\": \"Never\"}", ""},
+        {"{\"consolidationPolicy\": \"WhenEmpty\"}", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        RIG rig;
+        spread_over_a_pool(&rig, "", cases[i][0]);
+        CHECK_STR(rig_play(&rig, HOUR), cases[i][1]);
+    }
+}
+
+TEST(whole_nodes, a_dry_run_forecasts_that_consolidation)
+{
+    RIG rig;
+    spread_over_a_pool(&rig, "mode = 'dry-run';", "{}");
+    rig_play(&rig, 2 * HOUR);
+    AUTO_JSON *report = rig_report(&rig, (struct report_query){.by.job = true});
+    const json_t *total = json_array_get(json_at(report, "totals"), 0);
+    /* Of the six places, four make a node. */
+    double released = json_real_at(total, "modelled_dry_run_saving", 0);
+    CHECK(released > 5);
+    CHECK_FIGURE(total, "modelled_dry_run_node_saving", released * 4 / 6, 0.1);
 }
