@@ -1,4 +1,4 @@
-"""A training loop of one's own that loses no step when it is stopped. See docs/training.md."""
+"""A training loop of one's own that loses no step when it is stopped. See docs/reclaims.md."""
 
 import contextlib
 import os

@@ -13,10 +13,12 @@ class Log(TrainerCallback):
 def main():
     options = begin()
     arguments = TrainingArguments(
-        output_dir=str(options.checkpoints), enable_jit_checkpoint=True,
+        output_dir=str(options.checkpoints),
+        enable_jit_checkpoint=True,
         save_steps=options.save_every, max_steps=options.steps, per_device_train_batch_size=1,
         optim="sgd", use_cpu=True, ddp_backend="gloo", ddp_find_unused_parameters=False,
-        report_to="none", logging_strategy="no", disable_tqdm=True, remove_unused_columns=False)
+        report_to="none", logging_strategy="no", disable_tqdm=True, remove_unused_columns=False,
+    )
     trainer = Trainer(Model(options), arguments, train_dataset=range(options.steps * workers()),
                       data_collator=lambda batch: {"inputs": share_of_batch(batch[0])})
     trainer.callback_handler.callbacks.insert(0, Log())  # ahead of the one that saves

@@ -25,15 +25,19 @@ class Log(Callback):
 
 def main():
     options = begin()
-    folder = options.checkpoints
+    folder, interval = options.checkpoints, options.save_every
     trainer = lightning.Trainer(
         accelerator="cpu", strategy="ddp", devices=1, num_nodes=workers(), max_steps=options.steps,
         logger=False, enable_progress_bar=False, enable_model_summary=False,
-        callbacks=[Log(), OnExceptionCheckpoint(folder),
-                   ModelCheckpoint(folder, save_last=True, save_top_k=0,
-                                   every_n_train_steps=options.save_every)])
+        callbacks=[
+            Log(),
+            OnExceptionCheckpoint(folder),
+            ModelCheckpoint(folder, save_last=True, save_top_k=0, every_n_train_steps=interval),
+        ],
+    )
+    module = Module(options)
     batches = torch.utils.data.DataLoader(range(options.steps * workers()))
-    trainer.fit(Module(options), batches, ckpt_path="last")
+    trainer.fit(module, batches, ckpt_path="last")
 
 
 if __name__ == "__main__":
