@@ -36,7 +36,7 @@ def install(cluster: lab.Cluster, folder: Path, version: str = "") -> None:
         return {f"{known.plural}.{known.group}" for known in cluster.discover()}
 
     crds = [yaml.load(path.read_bytes(), yaml.CSafeLoader) for path in folder.glob("*.yaml")]
-    assert crds, f"{folder} must hold the controller's CRDs; see docs/queues.md"
+    assert crds, f"{folder} must hold the controller's CRDs; see tests/README.md"
     missing = {crd["metadata"]["name"] for crd in crds} - served()
     for crd in crds:
         if version:
