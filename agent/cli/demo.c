@@ -129,13 +129,11 @@ static void conclude(const struct demo *demo)
     printf("\nAfter %s and %d resizes, the job runs on %d workers.\n\n",
            duration_format(loop_wall(demo->simulation.loop) - MORNING).text, demo->resizes,
            sim_running(demo->simulation.sim, demo->job));
-    puts("Next, try it on your own cluster. The example is a dry run, which changes nothing.\n"
-         "  1. Copy the example, conf/gputide.conf (installed as " DEFAULT_CONFIG_PATH
-         "), and edit it.\n"
-         "  2. gputide check -c FILE         finds mistakes in it\n"
-         "  3. gputide doctor -c FILE        tries each source and permission\n"
-         "  4. gputide run -c FILE           logs what it would do\n"
-         "  5. gputide explain JOB -c FILE   says why\n"
+    puts("Next, try it on your own cluster. A dry run changes nothing.\n"
+         "  1. gputide init > gputide.conf           writes a dry run for your cluster\n"
+         "  2. gputide doctor -c gputide.conf        tries each source and permission\n"
+         "  3. gputide run -c gputide.conf           logs what it would do\n"
+         "  4. gputide explain JOB -c gputide.conf   says why\n"
          "When you agree with its decisions, set mode = \"enforce\".");
 }
 
