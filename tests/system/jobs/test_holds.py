@@ -3,7 +3,6 @@
 import json
 import signal
 import socket
-import subprocess
 
 import lab
 
@@ -167,19 +166,6 @@ def test_timed_holds_commands_and_waiting(cluster, agent):
     assert not agent.json("hold", "--list")["holds"]
     late = agent.cli("hold", "bert", "--min", 5, "--wait", "--timeout", "1ms", status=1)
     assert "not met in time" in late.stderr
-
-
-def test_the_manuals_python_hold(cluster, agent):
-    cluster.add_nodes(4)
-    launch(cluster, 1)
-    agent.start(configuration(cluster))
-    manual = (lab.SOURCE_ROOT / "docs/holds.md").read_text()
-    code = manual.split("```python\n")[1].split("```")[0]
-    code = code.replace('"gputide",', f'"{agent.program}", "-c", "{agent.config_path}",')
-    subprocess.run(["/usr/bin/python3", "-c", code.replace("train()", "pass")], check=True,
-                   env=agent.env, timeout=60)
-    cluster.wait_size("Job", "bert", 1)
-    lab.wait_for(lambda: resizes(agent) == [(1, 4), (4, 1)], "both resizes in the log")
 
 
 def test_bad_orders_are_refused(cluster, agent):

@@ -1,1 +1,1 @@
-"""What is recorded of each release, and how it is compared. See docs/journal.md."""
+"""What is recorded of each release, and how it is compared. See tests/README.md."""

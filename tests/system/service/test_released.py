@@ -1,4 +1,4 @@
-"""Whatever a release has shipped, printed or stored keeps working. See docs/journal.md."""
+"""Whatever a release has shipped, printed or stored keeps working. See tests/README.md."""
 
 import json
 import re
