@@ -121,7 +121,7 @@ void report_replay(struct report *report, const struct scenario *scenario, json_
 
     progress->stage = "the page";
     replay_simulate(scenario, &replay_policy_driver, NULL,
-                    &(struct replay_watcher){on_policy_tick, on_progress, &drawing}, results);
+                    &(struct replay_watcher){on_policy_tick, on_progress, &drawing, NULL}, results);
     text_list_add(&report->notes, "Work is in hours at size 1, and leaves out idle time.");
     replay_progress_end(progress);
     report->until = drawing.ended;
