@@ -142,6 +142,15 @@ static const char *parameter(const void *request, const char *name)
 
 void report_queue_serve(struct agent *agent, struct web_request *request)
 {
+    const struct report_queue *queue = agent->modules[MODULE_REPORTS];
+    const struct report_request *each;
+    int waiting;
+    DL_COUNT(queue->waiting, each, waiting);
+    /* Each holds a connection, which a probe may need. */
+    if (waiting >= WEB_MOST_CONNECTIONS / 8) {
+        web_reply_line(request, 503, "too many reports are waiting; try again");
+        return;
+    }
     struct report_request *asked = request_new(agent);
     asked->web = request;
     if (!report_query_read(&asked->query, parameter, request, "", agent_wall(agent),

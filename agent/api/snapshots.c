@@ -14,7 +14,9 @@
 enum {
     DUTY = 20, /* each kind takes at most one part in this many of a core */
     ROWS_PER_TURN = 5,
-    MOST_WAITING = 12, /* for each kind, which leaves connections for probes and scrapes */
+    CROWD = 12,
+    /* For each kind, which leaves connections for reports, probes and scrapes. */
+    MOST_WAITING = WEB_MOST_CONNECTIONS * 3 / 4 / SNAPSHOT_KINDS,
     MOST_KEPT = 256,
     LOG_ENTRIES = 200,
 };
@@ -288,7 +290,7 @@ void snapshots_serve(struct snapshots *self, enum snapshot_kind kind, const char
         timer_stop(&snapshot->expiry);
         DL_APPEND(maker->line, snapshot);
     }
-    if (snapshot && !is_fresh && maker->waiting < MOST_WAITING)
+    if (snapshot && !is_fresh && maker->waiting < (snapshot->body ? CROWD : MOST_WAITING))
         wait_for(snapshot, request);
     else if (snapshot && snapshot->body)
         web_reply_with(request, snapshot->status, snapshot->body);

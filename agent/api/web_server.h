@@ -11,7 +11,7 @@
 #include "base/text.h"
 
 enum {
-    WEB_MOST_CONNECTIONS = 64,
+    WEB_MOST_CONNECTIONS = 256,
     WEB_LARGEST_REQUEST = 8192,
 };
 

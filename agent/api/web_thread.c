@@ -83,16 +83,22 @@ static void cut_off(void *context)
     write_off(client);
 }
 
+/* The newest few may be probes that have yet to ask, so a slow reader goes before them. */
 static bool make_room(void *context)
 {
     struct web_thread *thread = context;
-    struct web_client *client;
-    DL_FOREACH (thread->clients, client)
-        if (client->phase == CLIENT_READING) {
-            cut_off(client);
-            return true;
-        }
-    return false;
+    struct web_client *client, *silent = NULL, *slow = NULL;
+    int unheard = 0;
+    DL_FOREACH (thread->clients, client) {
+        if (client->phase == CLIENT_READING && !unheard++)
+            silent = client;
+        if (client->phase == CLIENT_WRITING && !slow)
+            slow = client;
+    }
+    client = slow && unheard <= WEB_MOST_CONNECTIONS / 8 ? slow : silent;
+    if (client)
+        cut_off(client);
+    return client;
 }
 
 static void on_accept(void *context, int fd, const struct sockaddr *peer, int peer_size)

@@ -158,11 +158,11 @@ def test_the_port(cluster, capped):
 
     capped.start({"kubernetes": cluster.config(), "listen": f"127.0.0.1:{port}", **policy()})
     with contextlib.ExitStack() as clients:
-        idle = [connect() for _ in range(63)]
-        assert status(8 * KIB) == b"200" and count_open(idle) == 63
+        idle = [connect() for _ in range(255)]
+        assert status(8 * KIB) == b"200" and count_open(idle) == 255
         assert status(64 * MIB) == b"431"
-        idle += [connect() for _ in range(FAR * 64)]
-        assert status(KIB) == b"200" and count_open(idle) < 64
+        idle += [connect() for _ in range(512)]
+        assert status(KIB) == b"200" and count_open(idle) < 256
         lab.wait_for(lambda: not count_open(idle), "idle clients to be cut off", 15)
 
 

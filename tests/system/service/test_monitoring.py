@@ -68,9 +68,9 @@ def test_the_port_serves_what_the_rules_and_dashboard_read_and_keeps_its_limits(
 
     with contextlib.ExitStack() as stack:
         slow = [stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-                for _ in range(100)]
+                for _ in range(300)]
         assert fetch(port, "/healthz") == (200, "ok\n")
-        assert sum(map(is_closed, slow)) >= 100 - 64
+        assert sum(map(is_closed, slow)) >= 300 - 256
 
         job = f'workload="Job/{cluster.namespace}/bert",policy="research"'
         settled = f'gputide_job_reason{{{job},reason="at-target"}} 1\n'
