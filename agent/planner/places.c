@@ -95,6 +95,15 @@ static void add_pool(struct job *job, struct place *place, const struct pool *po
     place->seen = now;
 }
 
+/* NULL if it cannot be steered there. A JobSet's selector can change a label, but not lose it. */
+static json_t *labels_to_reach(const struct job *job, json_t *labels)
+{
+    return job->workload->steers_when_parked
+               ? steered_labels_for_keeper(job->workers.groups.items[0].spec->shape->node_selector,
+                                           labels)
+               : json_incref(labels);
+}
+
 static void survey_nodes(const struct surveys *surveys, struct job *job,
                          struct planned_job *planned, int group, msec now)
 {
@@ -102,13 +111,15 @@ static void survey_nodes(const struct surveys *surveys, struct job *job,
     AUTO_FREE int64_t *rooms = surveys_room_for(surveys, survey, job);
     for (size_t i = 0; i < survey->sites.count; i++) {
         const struct site *site = &survey->sites.items[i];
+        AUTO_JSON *labels = planned->steers ? labels_to_reach(job, site->selector) : NULL;
+        bool is_usable = site->nodes && (labels || !planned->steers);
         struct place *place =
-            site->nodes ? place_of_pool(planned, job, group, &site->pool, true) : NULL;
+            is_usable ? place_of_pool(planned, job, group, &site->pool, true) : NULL;
         if (!place)
             continue;
         if (planned->steers && place->seen != now) {
             json_decref(place->selector);
-            place->selector = json_incref(site->selector);
+            place->selector = json_incref(labels);
         }
         add_pool(job, place, &site->pool, site->share, now);
         place->group = group;
@@ -130,15 +141,17 @@ static void survey_named(struct job *job, struct planned_job *planned, int group
         add_pool(job, place, &candidates[i].pool, candidates[i].share, now);
 }
 
-static void drop_stale(struct planned_job *planned, msec now)
+static void drop_stale(const struct job *job, struct planned_job *planned, msec now)
 {
     int kept = 0;
     for (struct place *place = planned->places; place < planned->places + planned->place_count;
          place++) {
         bool is_steered = place->selector;
         bool by_type = json_object_get(place->selector, STEERED_TYPE);
-        if (place->group >= 0 && is_steered == planned->steers && by_type == planned->steers_type &&
-            now - place->seen < place_life)
+        AUTO_JSON *labels =
+            is_steered && planned->steers ? labels_to_reach(job, place->selector) : NULL;
+        if (place->group >= 0 && (planned->steers ? labels != NULL : !is_steered) &&
+            by_type == planned->steers_type && now - place->seen < place_life)
             planned->places[kept++] = *place;
         else
             json_decref(place->selector);
@@ -190,7 +203,7 @@ void places_survey(struct surveys *surveys, struct job *job, struct planned_job 
         if (!planned->steers)
             survey_named(job, planned, group, now);
     }
-    drop_stale(planned, now);
+    drop_stale(job, planned, now);
     /* A price that has gone stale is kept: the safety net must not fail with a price source. */
     for (struct place *place = planned->places; place < planned->places + planned->place_count;
          place++) {

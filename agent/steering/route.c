@@ -264,23 +264,13 @@ static bool affinity_allows(const struct pod_shape *shape, const json_t *labels)
     return !shape->affinity.count;
 }
 
-static bool drops_a_label(const json_t *own, const json_t *labels)
-{
-    const char *key;
-    json_t *value;
-    json_object_foreach ((json_t *)own, key, value)
-        if (!json_object_get(labels, key))
-            return true;
-    return false;
-}
-
 static bool can_be_undone(const struct job *job, const json_t *labels)
 {
     const char *key;
     json_t *value;
     json_object_foreach ((json_t *)labels, key, value)
-        if (!json_object_get(placed_job_of(job)->note.own, key) && !text_equal(key, STEERED_ZONE) &&
-            !capacity_label_value(key, true))
+        if (!json_object_get(placed_job_of(job)->note.own, key) &&
+            !steered_label_has_other_values(key))
             return false;
     return true;
 }
@@ -297,7 +287,7 @@ static const char *why_not_steered(const struct job *job, const struct place_rou
     if (!route->labels)
         return "no node that it could use has a label for its capacity type; add such a node";
     if (keeps_labels(job) &&
-        (drops_a_label(present, route->labels) || !can_be_undone(job, route->labels)))
+        (steered_labels_drop(present, route->labels) || !can_be_undone(job, route->labels)))
         return "a JobSet's selector cannot lose a label; give the spot and the on-demand nodes one "
                "capacity label, and select by that";
     VEC_FOREACH (group, &job->workers.groups) {

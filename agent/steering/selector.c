@@ -51,6 +51,35 @@ bool steered_labels_include(const json_t *labels, const json_t *wanted)
     return true;
 }
 
+bool steered_labels_drop(const json_t *labels, const json_t *wanted)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)labels, key, value)
+        if (!json_object_get(wanted, key))
+            return true;
+    return false;
+}
+
+bool steered_label_has_other_values(const char *key)
+{
+    return text_equal(key, STEERED_ZONE) || text_equal(key, STEERED_TYPE) ||
+           capacity_label_value(key, true);
+}
+
+json_t *steered_labels_for_keeper(const struct selector *selector, const json_t *wanted)
+{
+    AUTO_JSON *present = steered_labels_of_selector(selector);
+    if (steered_labels_drop(present, wanted))
+        return NULL;
+    json_t *labels = json_object(), *value;
+    const char *key;
+    json_object_foreach ((json_t *)wanted, key, value)
+        if (json_object_get(present, key) || steered_label_has_other_values(key))
+            json_object_set(labels, key, value);
+    return labels;
+}
+
 const char *capacity_label_value(const char *key, bool spot)
 {
     static const struct {

@@ -1,5 +1,6 @@
 /* What the live planner knows of room, and what makes it look again. */
 #include "agent/planner/state.h"
+#include "agent/steering/selector.h"
 #include "tests/scenarios/planner/steered.h"
 #include "tests/unit/test.h"
 
@@ -73,4 +74,18 @@ TEST(planning_survey, explaining_a_job_changes_nothing)
     memcpy(before, planned(&rig, "bert"), sizeof(struct planned_job));
     steered_check_told(&rig, "run 2 on spot");
     CHECK(!memcmp(before, (const char *)planned(&rig, "bert"), sizeof(struct planned_job)));
+}
+
+TEST(planning_survey, a_job_set_is_given_no_label_to_lose)
+{
+    AUTO_JSON *spot = json_pack("{ss ss}", "cloud.google.com/gke-spot", "true", STEERED_ZONE, "a");
+    AUTO_JSON *plain = json_pack("{ss}", STEERED_ZONE, "a");
+    struct selector *selector = selector_new();
+    AUTO_JSON *lasting = steered_labels_for_keeper(selector, spot);
+    CHECK(json_equal(lasting, plain));
+    selector_require(selector, "cloud.google.com/gke-spot", "true");
+    AUTO_JSON *same = steered_labels_for_keeper(selector, spot);
+    CHECK(json_equal(same, spot));
+    CHECK(!steered_labels_for_keeper(selector, plain));
+    selector_free(selector);
 }
