@@ -188,6 +188,7 @@ struct situation {
     struct plan_advice plan;
     struct comeback_terms comeback;
     int efficient_size; /* for a rule with `scale = "efficient"`; 0 if it is not known */
+    int faster_size;    /* with that: a smaller size that was measured to be faster; else 0 */
     struct place_terms place;
 };
 

@@ -75,6 +75,7 @@ static const struct field job_fields[] = {
     {"comeback.wasted_percent", JOB(comeback.wasted_percent, INT), .most = 100},
     {"comeback.minutes_left", JOB(comeback.minutes_left, INT)},
     {"efficient_size", JOB(efficient_size, INT), .most = MOST_WORKERS},
+    {"faster_size", JOB(faster_size, INT), .most = MOST_WORKERS},
     {"broken_by", JOB(broken_by, NAME), NAMED},
     {"came_back_to_doom", JOB(came_back_to_doom, FLAG)},
     {"doom_is_open", JOB(doom_is_open, FLAG)},

@@ -283,6 +283,13 @@ enum reason whole_nodes_fit(const struct decision_context *context, struct decis
     for (int further = target - 1; further >= least; further--)
         if (useful_from(terms, further) < size && take_size(context, further, decision))
             return REASON_NONE;
+    /* A trial that slowed the job down is taken back, whatever that frees. */
+    int faster = context->situation->faster_size;
+    if (rule->scale->kind == SCALE_EFFICIENT && faster && faster >= target && faster < size &&
+        take_size(context, faster, decision)) {
+        decision->limit = faster == target ? REASON_NONE : REASON_NO_NODE_FREED;
+        return REASON_NONE;
+    }
     decision->spare = size - least;
     decision->wish = size;
     return REASON_NO_NODE_FREED;

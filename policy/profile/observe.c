@@ -60,6 +60,24 @@ static struct comeback_terms weigh_comeback(const struct profile_view *view, int
     return terms;
 }
 
+/* The fastest measured size from `least` up to `size`, if it is clearly faster than that. */
+static int find_faster(const struct profile_view *view, int least, int size)
+{
+    struct speed here = profile_speed(view->profile, view->gpu_type, size);
+    int faster = 0;
+    double best = 0;
+    for (int i = 0; here.basis == SPEED_MEASURED && i < view->profile->count; i++) {
+        int other = view->profile->points[i].size;
+        struct speed there = profile_speed(view->profile, view->gpu_type, other);
+        if (other >= least && other < size && there.basis == SPEED_MEASURED && there.rate > best &&
+            there.rate > here.rate * (1 + hypot(there.error, here.error))) {
+            faster = other;
+            best = there.rate;
+        }
+    }
+    return faster;
+}
+
 void profile_observe(const struct profile_view *view, const struct policy *policy,
                      const struct job_state *state, struct situation *situation,
                      struct facts *facts, struct efficient_advice *advice)
@@ -80,4 +98,5 @@ void profile_observe(const struct profile_view *view, const struct policy *polic
     if (policy_scales(policy, SCALE_EFFICIENT))
         efficient_advise(view, policy, situation, state, advice);
     situation->efficient_size = advice->size;
+    situation->faster_size = advice->size ? find_faster(view, advice->size, size) : 0;
 }

@@ -112,6 +112,24 @@ TEST(profiles, a_job_settles_at_its_efficient_size_and_explain_shows_why)
     CHECK_INT(json_int_at(row, "profile.efficient_size", 0), 3);
 }
 
+TEST(profiles, a_trial_that_slows_the_job_is_taken_back_though_it_frees_no_node)
+{
+    SCENE scene;
+    REQUIRE(scene_open(&scene, EFFICIENT, 2, 0));
+    scene.rig.sim->market.has_large_nodes = true;
+    sim_launch_node(scene.rig.sim, scene.rig.zone, true, SIM_LARGE_GPUS, 0);
+    scene.flat_from = 2;
+    for (int minute = 0; minute < 100 && scene.job->size == 2; minute++)
+        play(&scene, MINUTE);
+    REQUIRE(scene.job->size == 4);
+    scene.speed = 0.6;
+    for (int minute = 0; minute < 60 && scene.job->size == 4; minute++)
+        play(&scene, MINUTE);
+    scene.speed = 1;
+    play(&scene, HOUR);
+    CHECK_INT(scene.job->size, 2);
+}
+
 TEST(profiles, noise_does_not_keep_a_job_moving)
 {
     struct random random = {15};
