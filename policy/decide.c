@@ -391,10 +391,10 @@ static enum reason decide_for_fixed_size(const struct decision_context *context,
         reason = reason ? reason : decision->trigger;
     } else if (context->count.doomed) {
         return unanswered(context);
-    } else if (migration_answer_risk(context, decision)) {
-        return decision->trigger;
     } else {
-        reason = plans ? decide_voluntarily(context, result, decision) : REASON_FIXED_SIZE;
+        reason = migration_answer_risk(context, decision);
+        if (!reason)
+            reason = plans ? decide_voluntarily(context, result, decision) : REASON_FIXED_SIZE;
     }
     decision->by_restart = decision->action;
     return reason;
@@ -419,8 +419,9 @@ static enum reason decide(const struct decision_context *context, const struct r
         decision->action = reason ? ACTION_NONE : ACTION_RESIZE;
         return reason ? reason : decision->trigger;
     }
-    if (migration_answer_risk(context, decision))
-        return decision->trigger;
+    answer = migration_answer_risk(context, decision);
+    if (answer)
+        return answer;
     enum reason reason = decide_voluntarily(context, result, decision);
     if (!context->count.doomed || decision->action)
         return reason;

@@ -15,6 +15,8 @@ static const struct field fields[] = {
     {"voluntary", FIELD(struct intent, decision.voluntary, BOOL)},
     {"restarts", FIELD(struct intent, decision.restarts, BOOL)},
     {"spot", FIELD(struct intent, decision.spot, OBJECT), .fields = spot_growth_fields},
+    {"place_moves", FIELD(struct intent, decision.place.moves, FLAG)},
+    {"place_retreats", FIELD(struct intent, decision.place.retreats, FLAG)},
     {"rule", FIELD(struct intent, rule, STRING)},
     {"why", FIELD(struct intent, why, STRING)},
     {"setback", FIELD(struct intent, setback, STRING)},
@@ -62,6 +64,11 @@ void intent_from_json(const struct job *job, struct intent *intent, const json_t
     intent->present = 0;
     intent->stopped = 0;
     intent->write.stamp += !intent->write.stamp;
+}
+
+const struct decision *change_decision(const struct job *job)
+{
+    return job->change ? &change_intent(job)->decision : NULL;
 }
 
 json_t *change_describe(const struct job *job)

@@ -78,6 +78,7 @@ static bool propose_start(const struct job *job, const struct evaluation *evalua
         intent->decision.action = ACTION_RESIZE;
         intent->decision.by_restart = true;
         intent->decision.size = job->state.size;
+        intent->decision.spot = job->state.spot;
         intent->decision.target = steps_find_start(&intent->steps, false)->to;
         return true;
     }

@@ -1,8 +1,10 @@
 #include "agent/backends/kube_steps.h"
 
 #include "agent/core/agent.h"
+#include "agent/core/change.h"
 #include "agent/core/other_writers.h"
 #include "policy/annotations.h"
+#include "policy/nodes/spot_growth.h"
 #include "providers/operators/catalog.h"
 
 struct step_call {
@@ -22,6 +24,19 @@ static json_t *placed_note(const struct step_write *write)
     return json_string(text);
 }
 
+/* For another host, or a lost journal. NULL if none of its size will be growth for spot. */
+static json_t *spot_growth_after(const struct job *job)
+{
+    struct job_state after = job->state;
+    if (job->change)
+        spot_growth_changed(&after, change_decision(job));
+    if (!after.spot.is_meant)
+        return NULL;
+    AUTO_JSON *note = codec_write(spot_growth_fields, &after.spot, SAME_CLOCK);
+    AUTO_FREE char *text = json_to_text(note);
+    return json_string(text);
+}
+
 static json_t *annotations_for(const struct job *job, const struct step_write *write)
 {
     json_t *annotations = json_object();
@@ -34,6 +49,9 @@ static json_t *annotations_for(const struct job *job, const struct step_write *w
         json_object_set_new(annotations, ANNOTATION_COMEBACK, json_sprintf("%d", comeback));
     else if (labels_get(job->workload->annotations, ANNOTATION_COMEBACK))
         json_object_set_new(annotations, ANNOTATION_COMEBACK, json_null());
+    json_t *growth = spot_growth_after(job);
+    if (growth || labels_get(job->workload->annotations, ANNOTATION_SPOT_GROWTH))
+        json_object_set_new(annotations, ANNOTATION_SPOT_GROWTH, growth ? growth : json_null());
     if (write->step->placed)
         json_object_set_new(annotations, ANNOTATION_PLACED, placed_note(write));
     if (write->stop_note || labels_get(job->workload->annotations, ANNOTATION_STOPPED))

@@ -66,6 +66,8 @@ const char *change_alarm(const struct job *job);
 bool change_has_fallen_back(const struct job *job);
 
 /* Differs for each step and each try; 0 if no change is open. */
+/* NULL without an open change. */
+const struct decision *change_decision(const struct job *job);
 uint64_t change_id(const struct job *job);
 /* For people: what the open change is for, and how far its steps are. NULL if none is open. */
 json_t *change_describe(const struct job *job);

@@ -7,6 +7,8 @@
 #include "policy/annotations.h"
 #include "policy/loss.h"
 
+#include <string.h>
+
 wall_time other_writers_stamp(const struct workload *workload)
 {
     const char *text = labels_get(workload->annotations, ANNOTATION_LAST_SCALED);
@@ -21,6 +23,16 @@ static int annotated_size(const struct workload *workload, const char *key, int 
     int64_t size;
     return text && text_to_int(text, &size) && size >= 0 && size <= MOST_WORKERS ? (int)size
                                                                                  : fallback;
+}
+
+static struct spot_growth annotated_growth(const struct workload *workload)
+{
+    const char *text = labels_get(workload->annotations, ANNOTATION_SPOT_GROWTH);
+    AUTO_JSON *stored = text ? json_parse(text, strlen(text), NULL) : NULL;
+    struct spot_growth growth = {0};
+    if (!stored || !codec_read(spot_growth_fields, &growth, stored, SAME_CLOCK))
+        growth = (struct spot_growth){0};
+    return growth;
 }
 
 int other_writers_last_size(const struct workload *workload)
@@ -78,6 +90,7 @@ static void adopt(struct job *job, wall_time stamp, int size, bool restarted, ms
         return;
     state->initial = annotated_size(job->workload, ANNOTATION_INITIAL, state->initial);
     state->migration.comeback = annotated_size(job->workload, ANNOTATION_COMEBACK, 0);
+    state->spot = annotated_growth(job->workload);
 }
 
 void other_writers_follow(struct job *job, const struct situation *situation)

@@ -7,6 +7,7 @@
 #include "agent/sharing/budgets.h"
 #include "agent/sharing/sharing.h"
 #include "base/number.h"
+#include "policy/nodes/spot_growth.h"
 #include "signals/room.h"
 
 /* How long room is kept for a worker that has no pod yet. The Job controller may back off. */
@@ -225,9 +226,18 @@ void demand_observe(struct placeholders *self, const struct job *job, struct eva
     /* Counting the room takes a walk over the nodes, so it is done only for a job that grows. */
     struct evaluation unchecked = *evaluation;
     job_foresee(job, &unchecked);
-    if (unchecked.decision.spot.is_meant) {
+    /* A replacement on demand would be withdrawn, at the cost of a second restart. */
+    bool replaces = spot_growth_is_replaced(situation, &job->state, &unchecked.decision);
+    if (unchecked.decision.spot.is_meant || replaces) {
         json_decref(self->spot_selector);
         evaluation->room_selector = self->spot_selector = manifest_spot_selector(job);
+    }
+    bool comes_back = replaces && unchecked.decision.wants_room.why == REASON_COMEBACK;
+    for (int i = 0; comes_back && i < situation->group_count; i++) {
+        struct group_situation *group = &situation->groups[i];
+        if (group->room_known && group->room > held[i])
+            group->room =
+                held[i] + free_places(job, i, group->room - held[i], evaluation->room_selector);
     }
     for (int i = 0; i < situation->group_count; i++) {
         int growth = unchecked.decision.sizes[i] - situation->groups[i].size;

@@ -136,6 +136,19 @@ static void close_nodes(struct choice *choice)
     }
 }
 
+/* Other jobs leave a flagged pool at the same time, and would swap nodes with it. */
+static void close_full_nodes(struct choice *choice)
+{
+    const struct job *job = choice->job;
+    for (const struct kube_node *node = NULL;
+         (node = cluster_next_node(job->workers.cluster, node));) {
+        struct kube_node empty = *node;
+        empty.pods = (__typeof__(empty.pods)){0};
+        if (type_for(choice, node) == RESERVATION_AT_RISK && could_land_on(job, &empty))
+            reserve(choice, node, RESERVATION_AT_RISK, 0);
+    }
+}
+
 static bool keep_place(struct choice *choice, const struct kube_pod *pod)
 {
     const struct kube_node *node = cluster_node(choice->job->workers.cluster, pod->node_name);
@@ -383,7 +396,10 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         if (choice.by_rank || choice.to_spot)
             close_vacated(&choice, start);
     }
-    if (evaluation->decision.spot.is_meant)
+    if (choice.avoids_risk)
+        close_full_nodes(&choice);
+    if (evaluation->decision.spot.is_meant ||
+        (evaluation->decision.trigger == REASON_COMEBACK && evaluation->room_selector))
         close_on_demand(&choice);
     selector_free(selector);
     if (!choice.step.nodes.count)

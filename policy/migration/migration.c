@@ -367,5 +367,11 @@ enum reason migration_answer_risk(const struct decision_context *context, struct
         return REASON_NONE;
     decision->voluntary = true;
     decision->migration.cue = CUE_ROOM;
+    /* One hint can flag the pool of every job. */
+    if (situation->braked) {
+        decision->trigger = REASON_RISK_MIGRATE;
+        decision->until = situation->braked_until;
+        return REASON_FLEET_BRAKE;
+    }
     return restart(decision, REASON_RISK_MIGRATE);
 }

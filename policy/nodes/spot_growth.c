@@ -38,6 +38,21 @@ void spot_growth_note(const struct decision_context *context, struct decision *d
     }
 }
 
+bool spot_growth_is_replaced(const struct situation *situation, const struct job_state *state,
+                             const struct decision *decision)
+{
+    const struct room_request *request = &decision->wants_room;
+    if (!state->spot.is_meant || !situation->has_spot_price ||
+        (request->why != REASON_MIGRATE && request->why != REASON_COMEBACK))
+        return false;
+    for (int i = 0; i < situation->group_count; i++) {
+        int leaving = request->why == REASON_MIGRATE ? request->workers[i] : 0;
+        if (situation->groups[i].size - leaving < state->spot.from[i])
+            return false;
+    }
+    return true;
+}
+
 void spot_growth_changed(struct job_state *state, const struct decision *decision)
 {
     enum reason trigger = decision->trigger;
@@ -81,7 +96,7 @@ bool spot_growth_withdraw(const struct decision_context *context, struct decisio
     const struct situation *situation = context->situation;
     const struct spot_growth *growth = &context->state->spot;
     if (!growth->is_meant || !situation->has_spot_price || !situation->counts_workers ||
-        context->count.doomed)
+        context->count.doomed || situation->place.at == PLACE_ON_DEMAND)
         return false;
     int in_place[MOST_GROUPS], restarted[MOST_GROUPS], least[MOST_GROUPS];
     bool is_free = true, helps = false;

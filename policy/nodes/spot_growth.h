@@ -10,6 +10,9 @@
 
 /* Sets decision->spot if its rule would not ask for this growth at the on-demand price. */
 void spot_growth_note(const struct decision_context *context, struct decision *decision);
+/* Whether the room that the decision asks for would only replace lost workers of such growth. */
+bool spot_growth_is_replaced(const struct situation *situation, const struct job_state *state,
+                             const struct decision *decision);
 /* A decision has been written. */
 void spot_growth_changed(struct job_state *state, const struct decision *decision);
 /* As in policy/forced.h. */

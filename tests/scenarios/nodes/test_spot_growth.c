@@ -94,3 +94,35 @@ TEST(spot_growth, workers_that_were_on_demand_before_and_an_owners_growth_stay)
     CHECK_STR(rig_play(&rig, 20 * MINUTE), "out-of-bounds 4>6");
     CHECK_INT(on_demand(&rig), 3);
 }
+
+TEST(spot_growth, a_standby_knows_of_it)
+{
+    RIG rig;
+    struct sim_job *job = begin(&rig, 2, "", CHEAP("4"));
+    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
+    host_stop(&rig.host);
+    sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 0);
+    rig_play(&rig, 5 * MINUTE);
+    REQUIRE(host_start(&rig.standby,
+                       "version = 2; mode = 'enforce'; policies = ({ name = 'ml'; "
+                       "selector = 'team=ml'; elastic = 'assumed'; " CHEAP("4") " });"));
+    CHECK_STR(rig_play(&rig, 10 * MINUTE), "on-demand-growth 4>3");
+    CHECK_INT(sim_running(rig.sim, job), 3);
+}
+
+TEST(spot_growth, a_reclaim_of_it_buys_no_node_on_demand_and_costs_one_restart)
+{
+    for (int has_room = 0; has_room < 2; has_room++) {
+        RIG rig;
+        struct sim_job *job = begin(&rig, 2, PLACEHOLDERS, CHEAP("4"));
+        CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
+        sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 2 * MINUTE);
+        CHECK_STR(rig_play(&rig, 5 * MINUTE), "migrate 4>3");
+        rig_add_nodes(&rig, has_room, false);
+        CHECK_STR(rig_play(&rig, 5 * MINUTE), "");
+        CHECK_INT(rig.sim->autoscaler.on_demand_stock, 100);
+        rig_add_nodes(&rig, 1, true);
+        CHECK_STR(rig_play(&rig, 5 * MINUTE), "comeback 3>4");
+        CHECK_INT(on_demand(&rig), 0);
+    }
+}

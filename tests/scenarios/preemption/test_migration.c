@@ -345,6 +345,55 @@ TEST(migration, a_hint_moves_a_job_once_and_only_into_a_pool_that_is_not_flagged
     CHECK_STR(rig_play(&scene.rig, 3 * MINUTE), "risk-migrate 4>4");
 }
 
+TEST(migration, a_hint_for_the_pool_of_many_jobs_obeys_the_fleet_brake)
+{
+    RIG rig;
+    REQUIRE(rig_start(&rig, 6,
+                      "version = 2; mode = 'enforce'; policies = ({ name = 'ml'; "
+                      "selector = 'team=ml'; elastic = 'assumed'; on_risk = 'migrate'; });"));
+    for (char name[] = "a"; *name < 'a' + 6; ++*name)
+        sim_add_job(rig.sim, name, "team=ml", 1);
+    rig_play(&rig, 10 * MINUTE);
+    const struct sim_zone *other = sim_add_zone(rig.sim, "us-west-2b", SIM_ON_DEMAND / 2);
+    for (int i = 0; i < 6; i++)
+        sim_add_node(rig.sim, other, true);
+    loss_scene_notify(&rig.host, sim_worker(rig.sim, rig.sim->jobs, 0)->node, "risk");
+    rig_play(&rig, 3 * MINUTE);
+    int braked = 0;
+    for (struct sim_job *job = rig.sim->jobs; job; job = job->next)
+        braked += rig_job(&rig, job->name)->decision.reason == REASON_FLEET_BRAKE;
+    CHECK_INT(braked, 2);
+    rig_play(&rig, 15 * MINUTE);
+    for (struct sim_job *job = rig.sim->jobs; job; job = job->next)
+        CHECK(sim_worker(rig.sim, job, 0)->node->zone == other);
+}
+
+TEST(migration, two_jobs_that_move_at_once_do_not_swap_their_doomed_nodes)
+{
+    for (char slower[] = "a"; *slower <= 'b'; ++*slower) {
+        RIG rig;
+        REQUIRE(rig_start(&rig, 2,
+                          "version = 2; mode = 'enforce'; policies = ({ name = 'ml'; "
+                          "selector = 'team=ml'; elastic = 'assumed'; });"));
+        sim_add_job(rig.sim, "a", "team=ml", 1);
+        sim_add_job(rig.sim, "b", "team=ml", 1);
+        rig_play(&rig, 10 * MINUTE);
+        const struct sim_zone *other = sim_add_zone(rig.sim, "us-west-2b", SIM_ON_DEMAND / 2);
+        sim_add_node(rig.sim, other, true);
+        sim_add_node(rig.sim, other, true);
+        rig_play(&rig, MINUTE);
+        ((struct sim_pod *)sim_worker(rig.sim, sim_find_job(rig.sim, slower), 0))->lingers =
+            5 * SECOND;
+        for (struct sim_job *job = rig.sim->jobs; job; job = job->next)
+            loss_scene_notify(&rig.host, sim_worker(rig.sim, job, 0)->node, "reclaim");
+        CHECK_STR(rig_play(&rig, 100 * SECOND), "migrate 1>1, migrate 1>1");
+        for (struct sim_job *job = rig.sim->jobs; job; job = job->next) {
+            const struct sim_pod *pod = sim_worker(rig.sim, job, 0);
+            CHECK(pod && pod->node && pod->node->zone == other);
+        }
+    }
+}
+
 TEST(migration, a_hint_moves_a_job_of_a_version_1_file_that_asks_only_for_that)
 {
     LOSS_SCENE scene;
