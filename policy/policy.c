@@ -73,7 +73,7 @@ static void check_rule(void *values, struct faults *faults)
     struct rule *rule = values;
     /* The words begin after PLACE_OWN. */
     rule->place += setting_is_given(rule, "place");
-    if (!setting_is_given(rule, "scale") && !setting_is_given(rule, "place")) {
+    if (!setting_origin(rule, "scale") && !setting_origin(rule, "place")) {
         setting_fault(faults, rule, "name",
                       "this rule does nothing; add scale, such as scale = \"min\", or place");
     } else if (!setting_is_given(rule, "scale")) {
