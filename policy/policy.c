@@ -77,8 +77,8 @@ static void check_rule(void *values, struct faults *faults)
         setting_fault(faults, rule, "name",
                       "this rule does nothing; add scale, such as scale = \"min\", or place");
     } else if (!setting_is_given(rule, "scale")) {
-        rule->scale = NEW(struct scale);
-        rule->scale->kind = SCALE_NONE;
+        static const struct scale none = {.kind = SCALE_NONE};
+        rule->scale = &none;
     }
     /* There is nothing to wait for in a rule that always holds. */
     if (!rule->when && !setting_is_given(rule, "for"))

@@ -36,7 +36,7 @@ struct rule {
     const char *name;
     struct expr *when, *until; /* either may be NULL */
     msec hold_for;
-    struct scale *scale;
+    const struct scale *scale;
     int place; /* see rule_place() */
 };
 
