@@ -121,7 +121,13 @@ static void tell_comparison(const struct report_row *total, const struct costs *
     buf_printf(out, "%s at fixed size on spot%s%s.",
                summary_compare(costs->compared, costs->on_spot).text, *caveat ? ", which " : "",
                caveat);
-    double freed = total->sums[TALLY_FREED_SAVING];
+    const double *sums = total->sums;
+    double useful = sums[TALLY_USEFUL_WORK], fixed_work = useful - sums[TALLY_WORK_CHANGE];
+    if (*caveat && useful > 0 && fixed_work > 0 &&
+        sums[TALLY_USAGE_HOURS] >= 0.8 * sums[TALLY_HOURS])
+        buf_printf(out, " For each hour of useful work, the jobs paid %s at fixed size on spot.",
+                   summary_compare(costs->compared / useful, costs->on_spot / fixed_work).text);
+    double freed = sums[TALLY_FREED_SAVING];
     if (!costs->are_whole && total->sums[TALLY_SAVING] - freed >= CENT)
         buf_printf(out, " Of that saving, %s was on nodes that then went.",
                    summary_money(freed).text);

@@ -164,6 +164,21 @@ TEST(report, a_shrink_that_empties_no_node_is_not_called_a_saving)
                    "at fixed size on spot. Of that saving, 0.00 was on nodes that then went.");
 }
 
+TEST(report, a_busy_job_that_was_shrunk_is_compared_by_its_useful_work)
+{
+    RIG rig;
+    REQUIRE(
+        rig_start(&rig, 4,
+                  "mode = 'enforce'; policies = ({ name = 'p'; selector = 'team=ml';"
+                  "rules = ({ name = 'dear'; when = 'price.ratio > 0.4'; scale = '2'; }); });"));
+    sim_add_job(rig.sim, "bert", "team=ml", 4);
+    rig_play(&rig, 4 * HOUR);
+    host_stop(&rig.host);
+    /* Its empty nodes stay, so it pays as much for half of the work. */
+    check_headline(&rig, (struct report_query){.by.job = true},
+                   "% more than at fixed size on spot.");
+}
+
 TEST(dry_run, a_node_that_others_keep_is_not_emptied)
 {
     RIG rig;
