@@ -1,4 +1,4 @@
-"""Fixtures of the fault tests, beside the lab's. See docs/faults.md."""
+"""Fixtures of the fault tests, beside the lab's. See tests/README.md."""
 
 import contextlib
 
