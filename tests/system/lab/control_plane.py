@@ -16,7 +16,7 @@ from .process import Process, free_port, scratch_folder
 
 CONTROLLERS = ("job", "statefulset", "deployment", "replicaset", "garbagecollector", "namespace",
                "resourcequota", "disruption", "clusterrole-aggregation", "resourceclaim-controller",
-               "ttl-after-finished")
+               "ttl-after-finished", "serviceaccount-token")
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 
 
@@ -73,6 +73,7 @@ class ControlPlane:
         if self._controllers:
             self._run("kube-controller-manager", f"--kubeconfig={self.kubeconfig}",
                       f"--controllers={','.join(self._controllers)}", "--leader-elect=false",
+                      f"--service-account-private-key-file={self._signing.key}",
                       "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=2000")
 
     def stop_api(self) -> None:

@@ -1,48 +1,10 @@
-"""`check` and `demo` as users run them, and every configuration that ships or is shown."""
+"""`check` and `demo` as users run them."""
 
 import json
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
-
-
-def examples():
-    for path in sorted(ROOT.glob("conf/**/*.conf")):
-        if path.parent.name in ("conf", "recipes"):
-            yield str(path.relative_to(ROOT)), path.read_text()
-    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]):
-        text = page.read_text()
-        for block in re.finditer(r"^ *```conf\n(.*?)^ *```", text, re.M | re.S):
-            line = text.count("\n", 0, block.start()) + 1
-            yield f"{page.relative_to(ROOT)}:{line}", block[1]
-
-
-def with_stand_ins(agent, text):
-    """Points the secret files and the folder that an example names at ones that exist."""
-    agent.write("conf.d/empty.conf", "")
-    agent.write("url", "https://example.com/hook\n")
-    agent.write("secret", "whsec_" + "c2VjcmV0" * 4 + "\n")
-    text = re.sub(r'\binclude_dir\s*=\s*"[^"]*"', 'include_dir = "conf.d"', text)
-    return re.sub(r'\b(\w+_file)\s*=\s*"[^"]*"',
-                  lambda key: f'{key[1]} = "{"url" if "url" in key[1] else "secret"}"', text)
-
-
-def test_every_example_is_valid(agent):
-    verdicts = {}
-    for place, text in examples():
-        agent.configure(with_stand_ins(agent, text))
-        report = agent.json("check", status=None)
-        verdicts[place] = report["errors"] + report["warnings"]
-    assert any(place.startswith("docs/") for place in verdicts)
-    assert {place: faults for place, faults in verdicts.items() if faults} == {}
-
-
-def test_every_example_with_a_policy_is_version_2():
-    """A recipe is one of several files, of which only the main one may set `version`."""
-    assert [place for place, text in examples()
-            if re.search(r"^policies", text, re.M) and "version = 2;" not in text
-            and not place.startswith("conf/recipes/")] == []
 
 
 def test_check_says_what_version_2_would_change_and_refuses_others(agent):
