@@ -12,6 +12,14 @@ static bool is_planned_growth(const struct situation *situation, const struct de
            decision->trigger != REASON_COMEBACK && !situation->plan.moves;
 }
 
+static bool is_sold_out(const struct situation *situation)
+{
+    for (int i = 0; i < situation->group_count; i++)
+        if (situation->groups[i].places)
+            return false;
+    return situation->supply == SUPPLY_EXHAUSTED;
+}
+
 /* Cuts the growth to the largest allowed size that has its room. False if there is none. */
 static bool take_what_fits(const struct decision_context *context, struct decision *decision)
 {
@@ -50,6 +58,10 @@ void await_nodes(const struct decision_context *context, struct job_state *state
     }
 
     msec since = state->awaits_nodes_since ? state->awaits_nodes_since : context->now;
+    /* A declined request costs nothing, unless it takes up a budget, so it stands. */
+    if (is_sold_out(situation) && !situation->share.rationed &&
+        context->now >= since + context->policy->pending_timeout / 4)
+        since = context->now;
     struct room_request request = {.why = decision->trigger,
                                    .until = since + context->policy->pending_timeout};
     bool has_all = true, has_some = false, is_late = context->now >= request.until;

@@ -151,9 +151,20 @@ TEST(placeholders, growth_takes_what_the_autoscaler_can_give)
     CHECK_INT(sim_running(sim, scene.job), 6);
 }
 
-TEST(placeholders, growth_that_gets_no_node_backs_off_and_never_touches_the_job)
+TEST(placeholders, growth_in_a_sold_out_pool_gets_its_nodes_as_soon_as_they_are_back)
 {
     OPEN(PLACEHOLDERS, GROWS_TO(7));
+    sim->autoscaler.spot_stock = 0;
+    REQUIRE(placeholder_await(&scene));
+    CHECK_STR(rig_play(rig, 29 * MINUTE + 30 * SECOND), "");
+    CHECK_STR(reason(rig), "awaiting-nodes");
+    sim->autoscaler.spot_stock = 3;
+    CHECK_STR(rig_play(rig, 70 * SECOND), "more 4>7");
+}
+
+TEST(placeholders, growth_that_gets_no_node_frees_its_budget_and_never_touches_the_job)
+{
+    OPEN(PLACEHOLDERS, GROWS_TO(7) "budget = { gpus = 7; };");
     sim->autoscaler.spot_stock = 0;
     REQUIRE(placeholder_await(&scene));
     CHECK_STR(rig_play(rig, 14 * MINUTE), "");
