@@ -31,11 +31,8 @@ static const char *const fixes[REASON_COUNT] = {
     [REASON_WRITE_FAILED] = "ask whoever runs gputide to check its role with `gputide doctor`",
     [REASON_BAD_ANNOTATION] = "correct the annotation that the message names",
     [REASON_MALFORMED] = "correct the field that the message names",
-    [REASON_NOT_ELASTIC] = "make the change that the message names; or, if the job resumes from a "
-                           "checkpoint, annotate it with gputide/restartable: \"true\"",
-    [REASON_UNDECLARED] =
-        "annotate it with gputide/elastic: \"true\" if it can be resized, or with "
-        "gputide/restartable: \"true\" if it can only be restarted",
+    [REASON_NOT_ELASTIC] = "do as the message says, or set gputide/restartable if it may restart",
+    [REASON_UNDECLARED] = "annotate it with gputide/elastic or gputide/restartable, set to true",
     [REASON_OTHER_WRITER] = "remove that writer, or the label by which the policy selects the job",
     [REASON_REVERTED] = "have that writer ignore the job's size, then ask for `gputide resume`",
 };

@@ -62,9 +62,13 @@ static bool judge(const struct http_reply *reply, bool accepted, struct error *e
 }
 
 static const struct setting settings[] = {
-    {RECEIVER_URL, .required = true}, {SETTING(struct receiver, secret, SECRET)},
-    {RECEIVER_SEVERITY("info")},      {RECEIVER_GROUP_WAIT("2s")},
-    {RECEIVER_SEND_RESOLVED}, {RECEIVER_DIGEST},       {0},
+    {RECEIVER_URL, .required = true},
+    {SETTING(struct receiver, secret, SECRET)},
+    {RECEIVER_SEVERITY("info")},
+    {RECEIVER_GROUP_WAIT("2s")},
+    {RECEIVER_SEND_RESOLVED},
+    {RECEIVER_DIGEST},
+    {0},
 };
 
 const struct webhook_format dingtalk_webhook = {

@@ -35,12 +35,8 @@ const struct section receiver_section = {
 };
 
 const struct setting webhook_chat_settings[] = {
-    {RECEIVER_URL, .required = true},
-    {RECEIVER_SEVERITY("info")},
-    {RECEIVER_GROUP_WAIT("2s")},
-    {RECEIVER_SEND_RESOLVED},
-    {RECEIVER_DIGEST},
-    {0},
+    {RECEIVER_URL, .required = true}, {RECEIVER_SEVERITY("info")}, {RECEIVER_GROUP_WAIT("2s")},
+    {RECEIVER_SEND_RESOLVED},         {RECEIVER_DIGEST},           {0},
 };
 
 bool webhook_has_status(const json_t *alert, const char *status)

@@ -155,6 +155,9 @@ void replay_pods_reserve(struct replay_cluster *cluster, struct hosted_job *job,
     }
     while (spare->count < (size_t)count)
         VEC_PUSH(spare, new_pod(cluster));
+    /* A baseline has none, and no decision to ask. */
+    if (!count)
+        return;
     struct hosted_job asker = replay_place_asker(job);
     VEC_FOREACH (pod, spare)
         if (pod->node != NO_NODE && !replay_may_land(&asker, &cluster->nodes.items[pod->node]))

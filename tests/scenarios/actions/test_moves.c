@@ -359,8 +359,8 @@ static void refuse_steered_start(void *context, const struct log_entry *entry)
 {
     struct scene *scene = context;
     if (entry->type == ENTRY_INTENT)
-        scene->rig.host.refusals[0] =
-            (struct refusal){KUBE_MERGE_PATCH, "statefulsets", ERROR_INVALID, .times = 1, .skip = 1};
+        scene->rig.host.refusals[0] = (struct refusal){KUBE_MERGE_PATCH, "statefulsets",
+                                                       ERROR_INVALID, .times = 1, .skip = 1};
 }
 
 TEST(moves, the_safety_net_does_not_stop_a_job_over_and_over_for_a_move_that_is_refused)

@@ -123,7 +123,10 @@ TEST(restarts, a_stop_that_hangs_or_a_refused_start_leaves_it_as_it_was_with_one
             RECEIVER receiver;
             REQUIRE(receiver_open(&receiver, &scene.rig));
             scene.rig.sim->controller_lag = hangs ? HOUR : 0;
-            REQUIRE(begin_restart(&scene, receiver.config, hangs ? POLICY("resize_by = 'auto'; max = 3;") : POLICY("resize_by = 'auto'; scale_in_interval = '1m';" TO(3))));
+            REQUIRE(begin_restart(
+                &scene, receiver.config,
+                hangs ? POLICY("resize_by = 'auto'; max = 3;")
+                      : POLICY("resize_by = 'auto'; scale_in_interval = '1m';" TO(3))));
             scene.rig.host.refusals[0] =
                 (struct refusal){KUBE_MERGE_PATCH, plurals[kind], ERROR_INVALID, .times = !hangs};
             CHECK_STR(

@@ -39,7 +39,8 @@ TEST(digest, last_week_is_sent_once_also_if_the_service_was_stopped_then)
     CHECK_STR(receiver_play(&receiver, 10 * SECOND), DIGEST);
 
     CHECK_STR(json_text_at(receiver.last, "subject"), "the week of 2027-02-22");
-    CHECK_HAS(json_text_at(receiver.last, "cause"), "workers cost 3.00 USD. Enforced, the policies");
+    CHECK_HAS(json_text_at(receiver.last, "cause"),
+              "workers cost 3.00 USD. Enforced, the policies");
     const json_t *total = json_array_get(json_at(receiver.last, "details.totals"), 0);
     CHECK_FIGURE(total, "modelled_dry_run_saving", 3 * 0.5 * 79 / 60, 0.05);
     AUTO_FREE char *lines = json_to_text(json_at(receiver.last, "details.lines"));

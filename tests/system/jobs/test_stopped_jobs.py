@@ -53,10 +53,10 @@ def test_the_command_in_the_note_starts_the_job(cluster, agent, name, suspends):
 
 
 def test_a_clean_stop_of_the_service_starts_the_job_first(cluster, proxy, agent):
-    cluster.add_nodes(2, spot=False)
+    steady = cluster.add_nodes(2, spot=False)
     cluster.create(lab.stateful_set("bert", 2, nodeSelector={CAPACITY: "ON_DEMAND"}))
     cluster.wait_running("bert", 2)
-    spot = cluster.add_nodes(2)
+    cluster.add_nodes(2)
     start(agent, cluster, proxy.url)
     lab.wait_for(lambda: agent.json("explain", "bert")["running"] == 2, "the job to be seen")
 
@@ -68,8 +68,10 @@ def test_a_clean_stop_of_the_service_starts_the_job_first(cluster, proxy, agent)
     proxy.inject(stop_unseen, lambda request: request.method == "PATCH", times=1)
     cluster.patch("StatefulSet", "bert", {"metadata": {"annotations": {
         **GOAL, "gputide/deadline": "12h"}}})
-    lab.wait_for(lambda: "stopped for a restart" in agent.json("explain", "bert")["message"], "a stop")
+    lab.wait_for(lambda: "stopped for a restart" in agent.json("explain", "bert")["message"],
+                 "a stop")
     agent.stop()
     assert cluster.size("StatefulSet", "bert") == 2 and not note_on(cluster, "StatefulSet")
     lab.wait_for(lambda: sorted(pod["spec"]["nodeName"] for pod in cluster.pods("bert", "Running"))
-                 == sorted(spot), "bert to run on spot")
+                 == sorted(steady), "bert to run as it was")
+    assert "could not wait for its workers to stop" in agent.log()

@@ -24,9 +24,11 @@ def of_config(agent: lab.Agent, release: Path, path: Path) -> dict[str, Any]:
             "prices": "prices.csv", "usage": "usage.csv", "tick": "10m", "duration": "36h",
             "jobs": [{"name": "job", "policy": policy["name"], "size": 4, "work": "60h",
                       "deadline": "30h"}]}))
-        result = agent.json("replay", scenario, "--decisions")
+        result = agent.json("replay", scenario, "--decisions", "--against", "optimum")
         policy["replayed"] = [" ".join(str(each[key]) for key in ("time", "from", "to", "reason"))
                               for each in result["decisions"]]
+        policy["is_near_optimum"] = not result["missed_deadlines"] and (
+            result["cost"] <= 1.03 * result["baselines"]["optimum"]["cost"])
     return verdict
 
 
