@@ -57,7 +57,9 @@ def test_a_job_loses_spot_waits_falls_back_in_time_and_returns(cluster, agent):
         cluster.create(job)
         wait_on(cluster, spot)
         agent.start()
-        plan = plan_of(agent, lambda plan: plan["work_done"] > 0 and "runner_up" in plan)
+        # Work is counted at each evaluation, and a reload saves waiting a minute for the next.
+        plan = plan_of(agent, lambda plan: agent.cli("reload") and plan["work_done"] > 0
+                       and "runner_up" in plan)
         assert plan["spot"] and plan["runner_up"]["expected_cost"] >= plan["expected_cost"]
         assert "with a safety net" in agent.cli("doctor", status=None).stdout
 
