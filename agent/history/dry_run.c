@@ -211,18 +211,12 @@ static void describe_job(void *context, struct job *job, bool in_full, json_t *r
                       size, modelled->model.cause);
 }
 
-static void keep_stored(void *stored, const char *uid, const json_t *value)
-{
-    json_object_set_new(stored, uid, json_deep_copy(value));
-}
-
 static bool start(void *context, struct agent *agent, struct error *error)
 {
     (void)error;
     struct dry_run *self = context;
     self->agent = agent;
-    self->stored = json_object();
-    journal_load(agent->journal, MODEL_SPACE, keep_stored, self->stored);
+    self->stored = journal_load_object(agent->journal, MODEL_SPACE);
     return true;
 }
 

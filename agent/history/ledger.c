@@ -401,11 +401,6 @@ static void on_pod_changed(void *context, const struct kube_pod *pod, bool gone)
     bill_note_pod(((struct ledger *)context)->bill, pod);
 }
 
-static void keep_stored(void *stored, const char *uid, const json_t *value)
-{
-    json_object_set_new(stored, uid, json_deep_copy(value));
-}
-
 static bool start(void *self, struct agent *agent, struct error *error)
 {
     (void)error;
@@ -413,8 +408,7 @@ static bool start(void *self, struct agent *agent, struct error *error)
     ledger->agent = agent;
     ledger->watch.slice.job = LEDGER_WATCH;
     ledger->bill = bill_new(agent, ledger->watch.slice.sums);
-    ledger->stored = json_object();
-    journal_load(agent->journal, LEDGER_SPACE, keep_stored, ledger->stored);
+    ledger->stored = journal_load_object(agent->journal, LEDGER_SPACE);
     timer_init(&ledger->sweep, agent->env.loop, sweep, ledger);
     ledger->sweep.wakes_on_step = true;
     timer_init(&ledger->nodes_settled, agent->env.loop, on_nodes_settled, ledger);

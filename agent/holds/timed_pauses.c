@@ -90,18 +90,12 @@ static void forget(void *self, struct job *job, bool deleted)
         drop_pause(self, job->uid);
 }
 
-static void restore(void *context, const char *uid, const json_t *record)
-{
-    json_object_set_new(((struct timed_pauses *)context)->pauses, uid, json_deep_copy(record));
-}
-
 static bool start(void *context, struct agent *agent, struct error *error)
 {
     (void)error;
     struct timed_pauses *self = context;
     self->agent = agent;
-    self->pauses = json_object();
-    journal_load(agent->journal, PAUSES_SPACE, restore, self);
+    self->pauses = journal_load_object(agent->journal, PAUSES_SPACE);
     const char *uid;
     json_t *record;
     /* It stays in memory, and is stored again if its job turns up. */

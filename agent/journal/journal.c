@@ -561,3 +561,15 @@ void journal_load(struct journal *journal, const char *space, journal_state_visi
     }
     clear_batch(&copy);
 }
+
+static void add_member(void *object, const char *key, const json_t *value)
+{
+    json_object_set_new(object, key, json_deep_copy(value));
+}
+
+json_t *journal_load_object(struct journal *journal, const char *space)
+{
+    json_t *object = json_object();
+    journal_load(journal, space, add_member, object);
+    return object;
+}

@@ -78,6 +78,8 @@ void journal_cancel(struct journal_wait *wait);
 /* Blocks, so it is for starting up. Sees queued writes too. */
 void journal_load(struct journal *journal, const char *space, journal_state_visitor *visit,
                   void *context);
+/* The same, as a new object with a member for each key. */
+json_t *journal_load_object(struct journal *journal, const char *space);
 
 /* Reads history through a connection of its own: safe in a task, or in another process. */
 bool journal_scan(const char *state_dir, const struct journal_query *query,

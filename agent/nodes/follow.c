@@ -39,15 +39,9 @@ static void store(const struct job *job)
     journal_put(journal, LEFT_SPACE, job->uid, record);
 }
 
-static void keep_stored(void *stored, const char *uid, const json_t *value)
-{
-    json_object_set_new(stored, uid, json_deep_copy(value));
-}
-
 void follow_start(struct nodes *self)
 {
-    self->stored = json_object();
-    journal_load(self->agent->journal, LEFT_SPACE, keep_stored, self->stored);
+    self->stored = journal_load_object(self->agent->journal, LEFT_SPACE);
 }
 
 /* Some jobs may have gone while the service was stopped. */

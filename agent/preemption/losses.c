@@ -380,11 +380,6 @@ static bool arrived(void *context, const char *uid, const json_t *record)
     return true;
 }
 
-static void restore(void *losses, const char *uid, const json_t *stored)
-{
-    json_object_set_new(losses, uid, json_deep_copy(stored));
-}
-
 void losses_start(struct preemption *self)
 {
     /* With the delay of alerts, so that one write has both a loss and its undelivered alert. */
@@ -394,8 +389,7 @@ void losses_start(struct preemption *self)
                                             .delay = SHARED_ALERT_DELAY,
                                             .arrived = arrived,
                                             .leads = losses_prune};
-    self->unmanaged_losses = json_object();
-    journal_load(self->agent->journal, SPACE, restore, self->unmanaged_losses);
+    self->unmanaged_losses = journal_load_object(self->agent->journal, SPACE);
     self->told_losses = shared_open(self->agent, &kind, self);
 }
 

@@ -46,11 +46,6 @@ static void drop_old(struct profile_store *store, const char *space, json_t *rec
         drop(store, space, records, key);
 }
 
-static void keep(void *records, const char *key, const json_t *stored)
-{
-    json_object_set_new(records, key, json_deep_copy(stored));
-}
-
 /* Up to release 0.1 the planner learnt for itself. Without a counter its rates were made up. */
 static void keep_planners(void *context, const char *uid, const json_t *stored)
 {
@@ -69,10 +64,10 @@ static void keep_planners(void *context, const char *uid, const json_t *stored)
 
 void profile_store_open(struct profile_store *store, struct agent *agent)
 {
-    *store = (struct profile_store){agent, json_object(), json_object()};
-    journal_load(agent->journal, OWN_SPACE, keep, store->unclaimed);
+    *store = (struct profile_store){.agent = agent};
+    store->unclaimed = journal_load_object(agent->journal, OWN_SPACE);
     journal_load(agent->journal, PLANS_SPACE, keep_planners, store);
-    journal_load(agent->journal, SHARED_SPACE, keep, store->shared);
+    store->shared = journal_load_object(agent->journal, SHARED_SPACE);
     drop_old(store, OWN_SPACE, store->unclaimed, own_kept_for);
     drop_old(store, SHARED_SPACE, store->shared, shared_kept_for);
 }

@@ -68,12 +68,6 @@ struct plan_finish plan_finish_at(const struct plan_problem *problem, int size, 
     return best;
 }
 
-static bool is_spent(const struct budget *budget, const struct meter *meter)
-{
-    return (budget->per_day != NO_CAP && meter->day.spent >= (double)budget->per_day) ||
-           (budget->per_month != NO_CAP && meter->month.spent >= (double)budget->per_month);
-}
-
 /* A spent budget bars growth, and only one that shrinks takes workers away. */
 static void run_within(struct course *course, int wanted, const struct budget *budget,
                        struct meter meter, struct clock clock, money others)
@@ -83,7 +77,9 @@ static void run_within(struct course *course, int wanted, const struct budget *b
     msec end = time_latest(problem->deadline, problem->now) + horizon;
     meter.unpriced = 0;
     while (course->work_left > 0 && meter.read_at < end) {
-        int size = !is_spent(budget, &meter) ? wanted : budget->shrink ? least : course->size;
+        int size = !budget_is_spent(budget, &meter) ? wanted
+                   : budget->shrink                 ? least
+                                                    : course->size;
         meter.rate = others + llround(size * course->price * MONEY_UNIT);
         msec next = time_earliest(
             meter_next_event(&meter, clock, meter.day.spent, (double)budget->per_day),
@@ -99,7 +95,7 @@ struct plan_finish plan_finish_within(const struct plan_problem *problem,
 {
     struct plan_finish best = {INFINITY, NAN};
     bool has_periods = budget->per_day != NO_CAP || budget->per_month != NO_CAP;
-    if (!has_periods || (!budget->shrink && !is_spent(budget, meter)))
+    if (!has_periods || (!budget->shrink && !budget_is_spent(budget, meter)))
         return (struct plan_finish){0};
     /* A smaller size gets more work for its money, so it may end sooner. */
     for (int i = 0; i < problem->size_count * problem->pool_count; i++) {
