@@ -36,6 +36,15 @@ bool test_check_near(double got, double want, double slack, const char *text, co
 bool test_check_text(const char *got, const char *want, bool whole, const char *text,
                      const char *file, int line);
 
+/* Turns single quotes into double ones, so that JSON and configurations need no backslashes. */
+static inline char *test_requote(char *text)
+{
+    for (char *at = text; *at; at++)
+        if (*at == '\'')
+            *at = '"';
+    return text;
+}
+
 /* The paths below stay valid until the run ends. */
 
 /* A file under GPUTIDE_TEST_DATA. Without that folder: NULL, and the test counts as skipped. */

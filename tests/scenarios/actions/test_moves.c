@@ -167,8 +167,7 @@ static void edit_note(struct scene *scene, const char *steps)
 {
     AUTO_FREE char *note = xasprintf("{'reason': 'plan', 'since': '%s', 'steps': %s}",
                                      scene_annotation(scene, "gputide/last-scaled"), steps);
-    for (char *quote = note; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(note);
     sim_annotate(scene->rig.sim, scene->bert, STOPPED, note);
 }
 
@@ -271,8 +270,7 @@ static void reload_file(struct scene *scene, const char *keys, const char *more)
     struct host *host = &scene->rig.host;
     AUTO_FREE char *text =
         xasprintf("state_dir = '%s'; log_level = 'error'; %s %s", host->state_dir, keys, more);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(text);
     FILE *file = fopen(host->file, "w");
     CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0);
     reload_begin(host->agent->reload);

@@ -16,6 +16,17 @@ static struct sim_job *begin(struct rig *rig, int spot_stock, const char *top, c
     return nodes_scene_add(rig, "bert", 2);
 }
 
+/* While the service is stopped, a worker is replaced on demand. */
+static struct sim_job *grow_and_lose_unseen(struct rig *rig)
+{
+    struct sim_job *job = begin(rig, 2, "", CHEAP("4"));
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "cheap 2>4");
+    host_stop(&rig->host);
+    sim_reclaim(rig->sim, sim_worker(rig->sim, job, 1)->node, 0);
+    rig_play(rig, 5 * MINUTE);
+    return job;
+}
+
 static int on_demand(const struct rig *rig)
 {
     return (int)rig_job(rig, "bert")->facts[FACT_JOB_ON_DEMAND];
@@ -71,11 +82,7 @@ TEST(spot_growth, growth_that_the_on_demand_price_would_justify_too_stays)
 TEST(spot_growth, a_replacement_on_demand_goes_too_also_after_a_restart_of_the_service)
 {
     RIG rig;
-    struct sim_job *job = begin(&rig, 2, "", CHEAP("4"));
-    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
-    host_stop(&rig.host);
-    sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 0);
-    rig_play(&rig, 5 * MINUTE);
+    struct sim_job *job = grow_and_lose_unseen(&rig);
     REQUIRE(nodes_scene_start(&rig, "", CHEAP("4")));
     CHECK_STR(rig_play(&rig, 10 * MINUTE), "on-demand-growth 4>3");
     CHECK_INT(sim_running(rig.sim, job), 3);
@@ -98,11 +105,7 @@ TEST(spot_growth, workers_that_were_on_demand_before_and_an_owners_growth_stay)
 TEST(spot_growth, a_standby_knows_of_it)
 {
     RIG rig;
-    struct sim_job *job = begin(&rig, 2, "", CHEAP("4"));
-    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
-    host_stop(&rig.host);
-    sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 0);
-    rig_play(&rig, 5 * MINUTE);
+    struct sim_job *job = grow_and_lose_unseen(&rig);
     REQUIRE(host_start(&rig.standby,
                        "version = 2; mode = 'enforce'; policies = ({ name = 'ml'; "
                        "selector = 'team=ml'; elastic = 'assumed'; " CHEAP("4") " });"));

@@ -55,6 +55,13 @@ static void play_until_stopped(struct crowd *crowd)
     CHECK(crowd->bert->suspended);
 }
 
+static bool start_with_spare_node(struct crowd *crowd, enum sim_kind kind, const char *config)
+{
+    add_bert(crowd, kind);
+    rig_add_nodes(&crowd->rig, 1, true);
+    return host_start(&crowd->rig.host, config);
+}
+
 static void reclaim(struct crowd *crowd, int index)
 {
     struct sim *sim = crowd->rig.sim;
@@ -100,9 +107,7 @@ TEST(reservations, a_migration_keeps_the_new_node_from_pods_that_come_during_the
 {
     CROWD crowd;
     struct rig *rig = &crowd.rig;
-    add_bert(&crowd, SIM_JOB);
-    rig_add_nodes(rig, 1, true);
-    REQUIRE(host_start(&rig->host, CONFIG(ENFORCE, MIGRATE)));
+    REQUIRE(start_with_spare_node(&crowd, SIM_JOB, CONFIG(ENFORCE, MIGRATE)));
     reclaim(&crowd, 1);
     play_until_stopped(&crowd);
     CHECK_INT(reservations(&crowd), 4);
@@ -116,9 +121,7 @@ TEST(reservations, a_node_without_a_taint_is_closed_until_its_notice_is_withdraw
 {
     CROWD crowd;
     struct rig *rig = &crowd.rig;
-    add_bert(&crowd, SIM_JOB);
-    rig_add_nodes(rig, 1, true);
-    REQUIRE(host_start(&rig->host, CONFIG(BY_CONDITION, MIGRATE)));
+    REQUIRE(start_with_spare_node(&crowd, SIM_JOB, CONFIG(BY_CONDITION, MIGRATE)));
     const struct sim_node *doomed = sim_worker(rig->sim, crowd.bert, 0)->node;
     set_condition(rig->sim, doomed, true);
     play_until_stopped(&crowd);
@@ -136,9 +139,8 @@ TEST(reservations, an_evicted_worker_does_not_come_back_to_a_node_without_a_tain
 {
     CROWD crowd;
     struct rig *rig = &crowd.rig;
-    add_bert(&crowd, SIM_STATEFUL_SET);
-    rig_add_nodes(rig, 1, true);
-    REQUIRE(host_start(&rig->host, CONFIG(BY_CONDITION, MIGRATE "resize_by = 'in-place';")));
+    REQUIRE(start_with_spare_node(&crowd, SIM_STATEFUL_SET,
+                                  CONFIG(BY_CONDITION, MIGRATE "resize_by = 'in-place';")));
     const struct sim_node *doomed = sim_worker(rig->sim, crowd.bert, 2)->node;
     set_condition(rig->sim, doomed, true);
     int fewest = 4;

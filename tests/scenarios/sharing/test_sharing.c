@@ -340,8 +340,7 @@ TEST(budgets, bad_settings_are_refused)
 static void put(struct rig *rig, const char *plural, const char *quoted)
 {
     AUTO_FREE char *text = xstrdup(quoted);
-    for (char *at = text; (at = strchr(at, '\''));)
-        *at = '"';
+    test_requote(text);
     sim_server_put(&rig->sim->server, plural, json_loads(text, 0, NULL));
 }
 

@@ -21,8 +21,7 @@ static void replay(const char *keys, struct buf *changes)
     test_write_file("prices.csv", "instance_type,price,on_demand\ngpu,0.5,1\n");
     AUTO_FREE char *text =
         xasprintf("version = 2; prices = 'prices.csv'; duration = '3h'; %s", keys);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(text);
     struct faults faults = {0};
     struct scenario *scenario =
         scenario_load(test_write_file("scenario.conf", text), "/no/such/file", &faults);
@@ -32,6 +31,12 @@ static void replay(const char *keys, struct buf *changes)
     replay_simulate(scenario, &replay_policy_driver, NULL,
                     &(struct replay_watcher){.tick = note_change, .context = changes}, results);
     scenario_free(scenario);
+}
+
+static bool serve(struct rig *rig, int nodes, const char *policies)
+{
+    AUTO_FREE char *config = xasprintf("version = 2; mode = 'enforce'; %s", policies);
+    return rig_start(rig, nodes, config);
 }
 
 static void add_served(struct rig *rig, msec span, struct buf *changes)
@@ -63,8 +68,7 @@ TEST(sharing_replay, a_newcomer_gets_the_same_share_in_both)
 
         RIG rig;
         AUTO_BUF served = BUF(KIB);
-        AUTO_FREE char *config = xasprintf("version = 2; mode = 'enforce'; %s", policies);
-        REQUIRE(rig_start(&rig, 8, config));
+        REQUIRE(serve(&rig, 8, policies));
         sim_add_job(rig.sim, "a", "team=p", 2);
         add_served(&rig, HOUR, &served);
         sim_add_job(rig.sim, "b", "team=q", 2);
@@ -89,8 +93,7 @@ TEST(sharing_replay, a_job_migrates_and_comes_back_the_same_in_both)
 
     RIG rig;
     AUTO_BUF served = BUF(KIB);
-    AUTO_FREE char *config = xasprintf("version = 2; mode = 'enforce'; %s", policies);
-    REQUIRE(rig_start(&rig, 4, config));
+    REQUIRE(serve(&rig, 4, policies));
     struct sim_job *job = sim_add_job(rig.sim, "a", "team=p", 4);
     add_served(&rig, HOUR, &served);
     sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 2 * MINUTE);

@@ -7,22 +7,16 @@ import pytest
 import lab
 from losses import incidents, resizes, restarts_spent, settings
 from operators import karpenter as real
+from operators.karpenter import PATIENCE, workers
 from operators.story import uids
 
 __test__ = real.AVAILABLE
-
-PATIENCE = 150  # Karpenter looks for nodes to disrupt every 10 s, and checks each plan for 15 s
 
 
 @pytest.fixture
 def karpenter(cluster):
     with real.running(cluster) as running:
         yield running
-
-
-def workers(cluster, size):
-    return lab.wait_for(lambda: len(pods := cluster.pods("bert", "Running")) == size and pods,
-                        f"{size} running workers", PATIENCE)
 
 
 def nodes_of(pods):

@@ -5,10 +5,10 @@ import pytest
 import lab
 from losses import resizes, settings
 from operators import karpenter as real
+from operators.karpenter import PATIENCE, workers
 
 __test__ = real.AVAILABLE
 
-PATIENCE = 150
 CHEAP = {"name": "cheap", "when": "offer.ratio < 0.4", "for": "0s", "scale": "+1"}
 
 
@@ -16,11 +16,6 @@ CHEAP = {"name": "cheap", "when": "offer.ratio < 0.4", "for": "0s", "scale": "+1
 def karpenter(cluster):
     with real.running(cluster) as running:
         yield running
-
-
-def workers(cluster, size):
-    return lab.wait_for(lambda: len(pods := cluster.pods("bert", "Running")) == size and pods,
-                        f"{size} running workers", PATIENCE)
 
 
 def start(cluster, agent, webhook, rule, policy=None, **more):

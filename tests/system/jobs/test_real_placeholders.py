@@ -5,11 +5,10 @@ import pytest
 import lab
 from losses import resizes, settings
 from operators import karpenter as real
+from operators.karpenter import PATIENCE, workers
 from operators.story import uids
 
 __test__ = real.AVAILABLE
-
-PATIENCE = 150
 
 
 @pytest.fixture
@@ -17,11 +16,6 @@ def karpenter(cluster):
     with real.running(cluster) as running:
         running.add_pool(consolidate_after="0s")
         yield running
-
-
-def workers(cluster, size):
-    return lab.wait_for(lambda: len(pods := cluster.pods("bert", "Running")) == size and pods,
-                        f"{size} running workers", PATIENCE)
 
 
 def nodes_of(pods):

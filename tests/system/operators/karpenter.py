@@ -18,6 +18,7 @@ from lab.objects import GPU_TAINT, timestamp
 from .real import Run, real_controller
 
 AVAILABLE = bool(real_controller("karpenter") and real_controller("karpenter-crds"))
+PATIENCE = 150  # it looks for nodes to disrupt every 10 s, and checks each plan for 15 s
 ZONE = "us-west-2a"
 SMALL, LARGE = "g5.xlarge", "g5.12xlarge"
 Types = dict[str, tuple[int, float, float]]  # GPUs, spot price and on-demand price
@@ -34,6 +35,15 @@ def price_file(types: Types) -> str:
 
 
 PRICES = price_file(TYPES)
+
+
+def workers(cluster: Cluster, size: int) -> list[Object]:
+    """Waits until that many workers of the job bert run."""
+    def look() -> list[Object]:
+        pods = cluster.pods("bert", "Running")
+        return pods if len(pods) == size else []
+
+    return lab.wait_for(look, f"{size} running workers", PATIENCE)
 
 
 def _one_of(key: str, *values: str) -> Object:

@@ -30,8 +30,7 @@ static struct scenario *load(const char *prices, const char *capacity, const cha
                   "jobs = ({ name = \"a\"; policy = \"p\"; %s });\n"
                   "policies = ({ name = \"p\"; selector = \"any\"; %s });\n",
                   capacity ? "capacity = \"capacity.csv\";" : "", settings, job, policy);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(text);
     struct faults faults = {0};
     struct scenario *scenario =
         scenario_load(test_write_file("scenario.conf", text), "/no/such/file", &faults);

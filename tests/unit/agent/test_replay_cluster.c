@@ -55,8 +55,7 @@ static struct outcome play_until(msec log_until, const char *capacity, const cha
         xasprintf("version = 2; start = '2026-01-01T00:00:00Z'; prices = 'prices.csv'; %s %s\n"
                   "jobs = (%s);\npolicies = (%s);\n",
                   capacity ? "capacity = 'capacity.csv';" : "", settings, jobs, policies);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(text);
     struct faults faults = {0};
     struct scenario *scenario =
         scenario_load(test_write_file("scenario.conf", text), "/no/such/file", &faults);

@@ -3,8 +3,6 @@
 #include "base/random.h"
 #include "tests/unit/test.h"
 
-#include <string.h>
-
 #define EFFICIENT "rules = ({ name = 'worth-it'; scale = 'efficient'; });"
 #define PRICES "instance_type,price,on_demand\ngpu,1,3\n"
 #define FLAT_AT_3 "speedup = '2:2, 3:3, 64:3';"
@@ -38,8 +36,7 @@ static void on_tick(void *context, const struct replay_tick *tick)
 static char *play(const char *prices, const char *text, struct told *told)
 {
     AUTO_FREE char *whole = xasprintf("version = 2; prices = 'prices.csv'; %s", text);
-    for (char *quote = whole; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(whole);
     test_write_file("prices.csv", prices);
     struct faults faults = {0};
     struct scenario *scenario =

@@ -47,8 +47,7 @@ static void play(struct outcome *outcome, const char *prices, const char *capaci
                   "policies = ({ name = 'p'; selector = 'any'; %s rules = ({ name = 'r'; scale = "
                   "'plan'; }); });",
                   job, policy);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(text);
     struct faults faults = {0};
     struct scenario *scenario =
         scenario_load(test_write_file("scenario.conf", text), "/no/such/file", &faults);

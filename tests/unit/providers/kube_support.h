@@ -14,8 +14,7 @@ PRINTF(1, 2) static inline json_t *quoted_json(const char *format, ...)
     va_start(args, format);
     AUTO_FREE char *text = xvasprintf(format, args);
     va_end(args);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(text);
     json_t *value = json_parse(text, strlen(text), NULL);
     test_check(value, text, __FILE__, __LINE__);
     return value;

@@ -4,8 +4,6 @@
 #include "providers/notices/vm.h"
 #include "tests/unit/test.h"
 
-#include <string.h>
-
 #define NOON ((msec)1785585600000) /* 2026-08-01T12:00:00Z */
 #define EVENT(type, detail)                                                                        \
     "{'detail-type':'" type "','time':'2026-08-01T12:00:00Z','detail':{" detail "}}"
@@ -21,10 +19,7 @@
 
 static char *requoted(const char *quoted)
 {
-    char *text = xstrdup(quoted);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    return text;
+    return test_requote(xstrdup(quoted));
 }
 
 static void write_down(void *context, const struct notice *notice)

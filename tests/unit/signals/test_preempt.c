@@ -27,8 +27,7 @@ struct scene {
 static json_t *parse(const char *quoted)
 {
     AUTO_FREE char *text = xstrdup(quoted);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
+    test_requote(text);
     return json_parse(text, strlen(text), NULL);
 }
 
