@@ -54,11 +54,17 @@ TEST(man, every_command_is_there_with_its_options)
 
 static void require_keys(const char *page, const struct section *section)
 {
-    for (const struct setting *row = section ? section->settings : NULL; row && row->key; row++)
+    if (!section)
+        return;
+    for (const struct setting *row = section->settings; row && row->key; row++) {
         require_entry(page, "gputide.conf.5.in", "", row->key);
+        require_keys(page, row->section);
+    }
+    for (const struct section *const *variant = section->variants; variant && *variant; variant++)
+        require_keys(page, *variant);
 }
 
-TEST(man, every_top_level_key_and_policy_key_is_there)
+TEST(man, every_key_is_there)
 {
     AUTO_FREE char *page = read_page("docs/man/gputide.conf.5.in");
     const char *example = strstr(page, ".EX\n"), *end = strstr(page, ".EE\n");
