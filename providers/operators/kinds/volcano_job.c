@@ -124,9 +124,10 @@ static void read_phase(struct workload *workload, const json_t *object)
 
 static void read_stop(struct workload *workload, const json_t *object, bool is_zeroed)
 {
+    reading_zeroing(workload, is_zeroed);
+    /* Its master stops too, so even an elastic one is never merely resized to 0. */
     workload->stop_by = STOP_BY_SUSPEND;
     workload->can_suspend = true;
-    workload->parked = is_zeroed;
     const json_t *task;
     size_t i;
     json_array_foreach (json_at(object, "spec.tasks"), i, task) {

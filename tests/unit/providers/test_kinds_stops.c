@@ -154,6 +154,21 @@ TEST(kinds, a_volcano_job_stops_with_its_master_and_may_start_at_another_size)
     CHECK_HAS(requests, "'/spec/minAvailable','value':3");
 }
 
+TEST(kinds, a_volcano_job_stays_stopped_once_its_owner_removes_the_note_of_the_restart)
+{
+    AUTO_BENCH *bench = bench_new(NULL, NULL);
+    for (int has_note = 0; has_note < 2; has_note++) {
+        PUT(bench, VOLCANO,
+            "{'metadata':{'annotations':{'gputide/last-size':'4',%s"
+            "'gputide/suspended':'{\\'spec.tasks.0.replicas\\':4}'}},"
+            "'spec':{'tasks':[{'name':'worker'}]}}",
+            has_note ? "'gputide/stopped':'{}'," : "");
+        const struct workload *job = bench_job(bench, "bert");
+        CHECK_INT(job->parked, has_note);
+        CHECK_INT(job->state == WORKLOAD_SUSPENDED, !has_note);
+    }
+}
+
 TEST(kinds, a_custom_kind_is_stopped_only_as_it_is_described)
 {
 #define FLEET(more)                                                                                \
