@@ -31,11 +31,11 @@ async function get(route) {
 }
 
 /**
- * For an address, with its slashes kept.
+ * For an address, with its slashes kept. A ".." would lead to another route, even if encoded.
  * @param {string} job
  */
 export function encodeJob(job) {
-  return job.split("/").map(encodeURIComponent).join("/");
+  return job.split("/").filter((part) => part !== "..").map(encodeURIComponent).join("/");
 }
 
 /** @returns {Promise<Reading>} */
