@@ -164,8 +164,9 @@ static void decided(void *context, struct job *job, const struct evaluation *eva
     if (!dry_run_model(job))
         return;
     struct modelled_job *modelled = &followed->modelled;
-    const struct real_job real = {&evaluation->situation, &evaluation->facts, &modelled->holdings,
-                                  job->state.initial, true};
+    const struct real_job real = {
+        &evaluation->situation, &evaluation->facts, &modelled->holdings, job->state.initial, true,
+        evaluation->profile};
     struct model_turn turn;
     model_follow(&modelled->model, job->policy, &real, evaluation->now, &turn);
     modelled->hourly = turn.hourly;

@@ -172,8 +172,11 @@ static void follow_model(struct recording *recording, struct track *track, msec 
         situation.frozen_until = 0;
         schedule_turn = schedule_observe(track->policy, now, SAME_CLOCK, &situation, &facts);
     }
-    const struct real_job real = {&situation, &facts, &track->holdings, track->live_initial,
-                                  track->dry_run && !situation.size_is_floor};
+    const struct real_job real = {.situation = &situation,
+                                  .facts = &facts,
+                                  .holdings = &track->holdings,
+                                  .initial = track->live_initial,
+                                  .is_dry_run = track->dry_run && !situation.size_is_floor};
     struct model_turn turn;
     model_follow(&track->model, track->policy, &real, now, &turn);
     track->hourly = turn.hourly;

@@ -149,6 +149,15 @@ static void model_situation(const struct model *model, const struct policy *poli
     }
 }
 
+/* One measured size says nothing of how a job scales. */
+static double speed_up(const struct profile_view *curve, int from, int to)
+{
+    if (!curve->profile || curve->profile->count < 2 || !from || !to)
+        return (double)to / int_max(from, 1);
+    return profile_speed(curve->profile, curve->gpu_type, to).rate /
+           profile_speed(curve->profile, curve->gpu_type, from).rate;
+}
+
 static void model_facts(const struct model *model, const struct policy *policy,
                         const struct real_job *real, msec now, struct model_turn *turn)
 {
@@ -163,8 +172,8 @@ static void model_facts(const struct model *model, const struct policy *policy,
         if (turn->unpriced)
             of[FACT_JOB_COST] = fact_unknown("a worker has no price");
         of[FACT_JOB_EFFICIENCY] = fact_unknown("the job has not really had this size");
-        of[FACT_JOB_RATE].value *= (double)size / int_max(real_size, 1);
-        of[FACT_JOB_ETA].value *= (double)real_size / int_max(size, 1);
+        of[FACT_JOB_RATE].value *= speed_up(&real->curve, real_size, size);
+        of[FACT_JOB_ETA].value *= speed_up(&real->curve, size, real_size);
     }
     if (!size || now < job_state_warm_at(&model->state, policy, &turn->situation))
         of[FACT_GPU_UTIL] = of[FACT_GPU_MEMORY] = of[FACT_JOB_RATE] = of[FACT_JOB_ETA] =

@@ -17,6 +17,7 @@
 
 #include "base/codec.h"
 #include "policy/decide.h"
+#include "policy/profile/profile.h"
 
 /* A wanted worker of the real job that has a node. */
 struct place {
@@ -41,7 +42,8 @@ struct real_job {
     const struct facts *facts;
     const struct holdings *holdings;
     int initial;
-    bool is_dry_run; /* so whoever changes its size is its owner */
+    bool is_dry_run;           /* so whoever changes its size is its owner */
+    struct profile_view curve; /* a recording has none, and the rate is then taken to be linear */
 };
 
 struct model {
