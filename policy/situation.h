@@ -122,7 +122,7 @@ struct restart_terms {
     bool has_own_way;       /* gputide/resize-by overrides the policy... */
     enum resize_by own_way; /* ...with this */
     bool stopped; /* between the stop and the start; the groups have their sizes from before */
-    int claimed;  /* at the start: places in `room` that other jobs' workers are about to take */
+    int claimed;  /* at the start: places in `room` that are for other jobs, or of no use to it */
 };
 
 enum {

@@ -232,13 +232,6 @@ void demand_observe(struct placeholders *self, const struct job *job, struct eva
         json_decref(self->spot_selector);
         evaluation->room_selector = self->spot_selector = manifest_spot_selector(job);
     }
-    bool comes_back = replaces && unchecked.decision.wants_room.why == REASON_COMEBACK;
-    for (int i = 0; comes_back && i < situation->group_count; i++) {
-        struct group_situation *group = &situation->groups[i];
-        if (group->room_known && group->room > held[i])
-            group->room =
-                held[i] + free_places(job, i, group->room - held[i], evaluation->room_selector);
-    }
     for (int i = 0; i < situation->group_count; i++) {
         int growth = unchecked.decision.sizes[i] - situation->groups[i].size;
         if (growth > 0 && manifest_obstacle(self->settings, job, i))

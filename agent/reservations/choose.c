@@ -22,6 +22,7 @@ struct choice {
     const struct job *job;
     bool avoids_risk;
     bool to_spot;       /* it gives up on-demand nodes */
+    bool stays_on_spot; /* it takes no new ones */
     bool by_rank;       /* the workers that stay are those of the lowest ranks */
     const json_t *only; /* the labels of the nodes that it may start on; NULL for any */
     msec lasts;
@@ -187,6 +188,8 @@ static void keep_new_places(struct choice *choice, const struct kube_pod *model,
              wanted > 0 && (node = cluster_next_node(job->workers.cluster, node));) {
             if ((preference == ALREADY_KEPT && !find(choice, node->shape.name)) ||
                 (preference == BOUGHT_FOR_IT && !has_placeholder(job, node)) ||
+                (preference == ANY_NODE && choice->stays_on_spot &&
+                 !prices_pool_of(job->agent, &node->shape).spot) ||
                 type_for(choice, node) != RESERVATION_KEEP ||
                 (preference != ALREADY_KEPT && is_kept_for_another(job, node)))
                 continue;
@@ -314,12 +317,19 @@ static void remember_shapes(const struct job *job)
     }
 }
 
-static bool could_start_on(const struct job *job, const struct kube_node *node)
+const struct pod_shape *reservation_worker_shape(const struct job *job, int group)
 {
     const struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
-    for (size_t i = 0; i < job->workers.groups.count; i++) {
-        const struct pod_shape *shape =
-            state->shapes[i] ? state->shapes[i] : job->workers.groups.items[i].shape;
+    const struct kube_pod *model = model_of(job, group);
+    if (model && !change_has_stopped(job))
+        return model->shape;
+    return state->shapes[group] ? state->shapes[group] : job->workers.groups.items[group].shape;
+}
+
+static bool could_start_on(const struct job *job, const struct kube_node *node)
+{
+    for (int i = 0; i < (int)job->workers.groups.count; i++) {
+        const struct pod_shape *shape = reservation_worker_shape(job, i);
         if (!placement_obstacle(shape, &node->shape) && !room_shortage(shape, node))
             return true;
     }
@@ -373,6 +383,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         .job = job,
         .avoids_risk = evaluation->decision.trigger == REASON_RISK_MIGRATE,
         .to_spot = evaluation->decision.trigger == REASON_ON_DEMAND,
+        .stays_on_spot = spot_room_suffices(job, evaluation),
         .by_rank = whole_nodes_pick_victims(&evaluation->situation, &evaluation->decision),
         .only = evaluation->decision.place.moves && evaluation->place.closes_others
                     ? evaluation->place.room_selector
@@ -398,8 +409,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     }
     if (choice.avoids_risk)
         close_full_nodes(&choice);
-    if (evaluation->decision.spot.is_meant ||
-        (evaluation->decision.trigger == REASON_COMEBACK && evaluation->room_selector))
+    if (evaluation->decision.spot.is_meant || choice.stays_on_spot)
         close_on_demand(&choice);
     selector_free(selector);
     if (!choice.step.nodes.count)

@@ -123,6 +123,7 @@ static void observe(void *context, const struct job *job, struct evaluation *eva
     const struct reservations *self = context;
     const struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
     struct situation *situation = &evaluation->situation;
+    spot_room_observe(job, evaluation);
     if (!plans_restarts(job->policy) && !restart_is_wanted(job->policy, situation))
         return;
     const char *obstacle = find_obstacle(job, evaluation->now);

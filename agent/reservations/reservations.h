@@ -75,8 +75,17 @@ wall_time reservation_end(const struct kube_pod *pod);
 
 void reservations_prepare(void *self, const struct job *job, const struct evaluation *evaluation,
                           struct steps *steps);
+/* What the group's next worker will ask for, also while the job is stopped. */
+const struct pod_shape *reservation_worker_shape(const struct job *job, int group);
 /* Just before a start, closes the nodes that were doomed while the job was stopped. */
 void reservations_close_late(void *self, struct job *job, const struct evaluation *evaluation);
+
+/* spot_room.c */
+
+/* Takes the on-demand nodes out of the room for workers that a spot price justified. */
+void spot_room_observe(const struct job *job, struct evaluation *evaluation);
+/* Whether the decision places such workers, and all of them fit on spot. */
+bool spot_room_suffices(const struct job *job, const struct evaluation *evaluation);
 
 /* step.c */
 

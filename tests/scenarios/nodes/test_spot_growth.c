@@ -129,3 +129,44 @@ TEST(spot_growth, a_reclaim_of_it_buys_no_node_on_demand_and_costs_one_restart)
         CHECK_INT(on_demand(&rig), 0);
     }
 }
+
+TEST(spot_growth, a_migration_and_a_comeback_count_only_the_room_on_spot)
+{
+    static const char *const tops[] = {"", PLACEHOLDERS};
+    for (size_t i = 0; i < COUNT_OF(tops); i++) {
+        RIG rig;
+        struct sim_job *job = begin(&rig, 2, tops[i], CHEAP("4"));
+        CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
+        rig_add_nodes(&rig, 2, false);
+        sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 2 * MINUTE);
+        CHECK_STR(rig_play(&rig, 8 * MINUTE), "migrate 4>3");
+        rig_add_nodes(&rig, 1, true);
+        CHECK_STR(rig_play(&rig, 5 * MINUTE), "comeback 3>4");
+        CHECK_INT(on_demand(&rig), 0);
+    }
+}
+
+TEST(spot_growth, a_migration_takes_a_spot_node_beside_a_free_one_on_demand)
+{
+    RIG rig;
+    struct sim_job *job = begin(&rig, 2, "", CHEAP("4"));
+    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
+    rig_add_nodes(&rig, 1, false);
+    rig_add_nodes(&rig, 1, true);
+    sim_reclaim(rig.sim, sim_worker(rig.sim, job, 1)->node, 2 * MINUTE);
+    CHECK_STR(rig_play(&rig, 8 * MINUTE), "migrate 4>4");
+    CHECK_INT(sim_running(rig.sim, job), 4);
+    CHECK_INT(on_demand(&rig), 0);
+}
+
+TEST(spot_growth, a_migration_takes_room_on_demand_for_the_size_from_before_it)
+{
+    RIG rig;
+    struct sim_job *job = begin(&rig, 2, "", CHEAP("4"));
+    CHECK_STR(rig_play(&rig, 20 * MINUTE), "cheap 2>4");
+    rig_add_nodes(&rig, 3, false);
+    for (int i = 0; i < 3; i++)
+        sim_reclaim(rig.sim, sim_worker(rig.sim, job, i)->node, 2 * MINUTE);
+    CHECK_STR(rig_play(&rig, 5 * MINUTE), "migrate 4>2");
+    CHECK_INT(sim_running(rig.sim, job), 2);
+}
