@@ -40,8 +40,12 @@ bool restart_is_needed(const struct policy *policy, const struct situation *situ
     /* Workers that never joined the training take nothing with them. */
     if (removes && trigger != REASON_WORKERS_IDLE)
         return true;
-    /* An elastic launcher answers a newcomer by signalling all of its workers itself. */
-    return grows && resize_by_of(policy, situation) == RESIZE_BY_RESTART;
+    /*
+     * torchrun answers a newcomer by signalling its workers up to a second apart, which can spoil a
+     * save. But a restart without the room could leave the rendezvous host waiting for a node.
+     */
+    return grows && (resize_by_of(policy, situation) == RESIZE_BY_RESTART ||
+                     restart_has_room(situation, sizes));
 }
 
 bool restart_is_chosen(const struct policy *policy, const struct situation *situation,
@@ -64,7 +68,8 @@ bool restart_has_room(const struct situation *situation, const int *sizes)
 {
     for (int i = 0; i < situation->group_count; i++) {
         const struct group_situation *group = &situation->groups[i];
-        if (sizes[i] > group->count.running - group->count.doomed + room_of(group))
+        if (sizes[i] >
+            group->count.running - group->count.doomed + int_max(room_of(group), group->places))
             return false;
     }
     return true;

@@ -74,7 +74,7 @@ struct group_situation {
     bool room_known;
     int room;         /* workers that could be added, or put in the place of doomed ones */
     int room_coming;  /* more that will fit once the nodes that have been asked for are there */
-    int places;       /* with a `supply`: how many workers of its growth could start at once */
+    int places;       /* of a job that is about to grow: how many workers could start at once */
     int room_at_risk; /* how much of `room` may lie in flagged pools; only if the job has to leave
                          one */
 };

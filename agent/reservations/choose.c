@@ -179,7 +179,13 @@ enum preference {
     PREFERENCES,
 };
 
-static void keep_new_places(struct choice *choice, const struct kube_pod *model, int wanted)
+static bool is_spot(const struct job *job, const struct kube_node *node)
+{
+    return prices_pool_of(job->agent, &node->shape).spot;
+}
+
+/* Gives how many of them it found no place for. */
+static int keep_new_places(struct choice *choice, const struct kube_pod *model, int wanted)
 {
     const struct job *job = choice->job;
     struct text_list counted = {0};
@@ -188,8 +194,7 @@ static void keep_new_places(struct choice *choice, const struct kube_pod *model,
              wanted > 0 && (node = cluster_next_node(job->workers.cluster, node));) {
             if ((preference == ALREADY_KEPT && !find(choice, node->shape.name)) ||
                 (preference == BOUGHT_FOR_IT && !has_placeholder(job, node)) ||
-                (preference == ANY_NODE && choice->stays_on_spot &&
-                 !prices_pool_of(job->agent, &node->shape).spot) ||
+                (preference == ANY_NODE && choice->stays_on_spot && !is_spot(job, node)) ||
                 type_for(choice, node) != RESERVATION_KEEP ||
                 (preference != ALREADY_KEPT && is_kept_for_another(job, node)))
                 continue;
@@ -202,6 +207,29 @@ static void keep_new_places(struct choice *choice, const struct kube_pod *model,
         }
     }
     text_list_clear(&counted);
+    return wanted;
+}
+
+static void forget_nodes(struct choice *choice)
+{
+    VEC_FOREACH (reserved, &choice->step.nodes)
+        free(reserved->name);
+    VEC_CLEAR(&choice->step.nodes);
+}
+
+void reservations_count_places(const struct job *job, struct evaluation *evaluation)
+{
+    struct evaluation foreseen = *evaluation;
+    job_foresee(job, &foreseen);
+    const struct decision *decision = &foreseen.decision;
+    for (int i = 0; decision->action && i < evaluation->situation.group_count; i++) {
+        struct group_situation *group = &evaluation->situation.groups[i];
+        struct choice choice = {.job = job, .stays_on_spot = decision->spot.is_meant};
+        int growth = decision->sizes[i] - group->size;
+        if (growth > 0 && !group->room_known && model_of(job, i))
+            group->places = growth - keep_new_places(&choice, model_of(job, i), growth);
+        forget_nodes(&choice);
+    }
 }
 
 static bool is_worker(const struct job *job, const struct kube_pod *pod)
@@ -284,7 +312,7 @@ static void close_on_demand(struct choice *choice)
     const struct job *job = choice->job;
     for (const struct kube_node *node = NULL;
          (node = cluster_next_node(job->workers.cluster, node));) {
-        if (find(choice, node->shape.name) || prices_pool_of(job->agent, &node->shape).spot)
+        if (find(choice, node->shape.name) || is_spot(job, node))
             continue;
         for (int i = 0; i < (int)job->workers.groups.count; i++)
             if (model_of(job, i) && count_places(job, model_of(job, i), node, 1))
@@ -351,9 +379,7 @@ void reservations_close_late(void *self, struct job *job, const struct evaluatio
             reserve(&choice, node, RESERVATION_DOOMED, 0);
     if (choice.step.nodes.count)
         reservations_create(job, &choice.step, random_next(loop_random(agent->env.loop)) >> 12);
-    VEC_FOREACH (reserved, &choice.step.nodes)
-        free(reserved->name);
-    VEC_CLEAR(&choice.step.nodes);
+    forget_nodes(&choice);
 }
 
 static const struct step *first_of(const struct steps *steps, enum step_type type)
@@ -383,7 +409,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
         .job = job,
         .avoids_risk = evaluation->decision.trigger == REASON_RISK_MIGRATE,
         .to_spot = evaluation->decision.trigger == REASON_ON_DEMAND,
-        .stays_on_spot = spot_room_suffices(job, evaluation),
+        .stays_on_spot = evaluation->decision.spot.is_meant || spot_room_suffices(job, evaluation),
         .by_rank = whole_nodes_pick_victims(&evaluation->situation, &evaluation->decision),
         .only = evaluation->decision.place.moves && evaluation->place.closes_others
                     ? evaluation->place.room_selector
@@ -409,7 +435,7 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
     }
     if (choice.avoids_risk)
         close_full_nodes(&choice);
-    if (evaluation->decision.spot.is_meant || choice.stays_on_spot)
+    if (choice.stays_on_spot)
         close_on_demand(&choice);
     selector_free(selector);
     if (!choice.step.nodes.count)

@@ -128,6 +128,8 @@ static void observe(void *context, const struct job *job, struct evaluation *eva
         return;
     const char *obstacle = find_obstacle(job, evaluation->now);
     situation->can_close_nodes = !obstacle;
+    if (!situation->barred && restart_is_wanted(job->policy, situation))
+        reservations_count_places(job, evaluation);
     if (evaluation->now < state->refused_until)
         evaluation->expiry = time_earliest(evaluation->expiry, state->refused_until);
     if (!obstacle && !self->unknown_schedulers)

@@ -79,6 +79,8 @@ void reservations_prepare(void *self, const struct job *job, const struct evalua
 const struct pod_shape *reservation_worker_shape(const struct job *job, int group);
 /* Just before a start, closes the nodes that were doomed while the job was stopped. */
 void reservations_close_late(void *self, struct job *job, const struct evaluation *evaluation);
+/* Sets the `places` of a job that is about to grow, as that goes by a restart only with room. */
+void reservations_count_places(const struct job *job, struct evaluation *evaluation);
 
 /* spot_room.c */
 

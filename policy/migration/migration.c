@@ -167,6 +167,13 @@ static bool would_train_amiss(const struct decision_context *context, int worker
            !bounds_allow(&context->bounds, workers);
 }
 
+/* A late worker would make such a launcher restart by itself, which a comeback does more safely. */
+static bool would_regroup(const struct decision_context *context, int workers)
+{
+    return context->situation->regroups && !context->situation->restart.copes &&
+           workers >= int_max(context->bounds.floor, 1);
+}
+
 /* A node that is on its way is waited for, as a smaller start would only be followed by another. */
 static void choose_start(const struct decision_context *context, struct decision *decision)
 {
@@ -178,7 +185,11 @@ static void choose_start(const struct decision_context *context, struct decision
     /* Whoever drains a node brings another. */
     bool keeps_size = situation->paused_in || (own->only_drained && !context->count.doomed);
     decision->target = fit(context, ROOM_THERE, decision->sizes);
-    int total = fit(context, keeps_size ? ROOM_FOR_ALL : ROOM_COMING, larger);
+    int total = fit(context,
+                    keeps_size                      ? ROOM_FOR_ALL
+                    : would_regroup(context, there) ? ROOM_THERE
+                                                    : ROOM_COMING,
+                    larger);
     if (total > decision->target && (situation->paused_in || !would_train_amiss(context, there))) {
         memcpy(decision->sizes, larger, (size_t)situation->group_count * sizeof *larger);
         decision->target = total;

@@ -59,6 +59,8 @@ class Trial:
             self._cluster.create(self._manifest())
             notice, node = self._give_notice()
             outcome = self._follow(notice, node)
+            # All jobs share one address here, which pods do not.
+            assert "EADDRINUSE" not in self._text(), "another job took its port"
             idle, total = (now - then for now, then in zip(cpu_ticks(), before))
             log, pods = ([[round(when - notice, 3), *rest] for when, *rest in events]
                          for events in (self._log(), self._runtime.events[self._name]))
@@ -87,11 +89,14 @@ class Trial:
         self._cluster.create(lab.node(self._nodes[-1], instance_type=f"g5.{self._name}",
                                       labels={"trial": self._name}))
 
-    def _log(self):
-        text = "\n".join(path.read_text(errors="replace")
+    def _text(self):
+        return "\n".join(path.read_text(errors="replace")
                          for path in self._runtime.folder(self._name).glob("*.log"))
+
+    def _log(self):
+        lines = re.findall(r"train: ([\d.]+) (\w+)(.*)\n", self._text())
         return sorted([float(when), what, *map(float, numbers.split())]
-                      for when, what, numbers in re.findall(r"train: ([\d.]+) (\w+)(.*)\n", text))
+                      for when, what, numbers in lines)
 
     def _give_notice(self):
         whole, part = divmod(PHASES[self._case.run % len(PHASES)], 1)

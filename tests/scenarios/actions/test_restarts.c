@@ -34,7 +34,8 @@ TEST(restarts, resize_by_and_the_annotation_choose_the_way)
     } cases[] = {
         {POLICY(TO(3)), NULL, "3"},
         {"version = 2;" POLICY(TO(3)), NULL, "0, 3"},
-        {"version = 2;" POLICY(TO(5)), NULL, "5"},
+        {"version = 2;" POLICY(TO(5)), NULL, "0, 5"},
+        {"version = 2;" POLICY("rules = ({ name = 'to'; scale = '9'; });"), NULL, "9"},
         {"version = 2;" POLICY("min = 0;" TO(0)), NULL, "0"},
         {"version = 2;" POLICY("max = 2;"), NULL, "0, 2"},
         {"version = 2; budget = { gpus = 3; shrink = true; };" POLICY(""), NULL, "0, 3"},

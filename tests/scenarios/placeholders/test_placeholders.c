@@ -39,7 +39,7 @@ TEST(placeholders, a_node_that_comes_late_is_bought_only_once)
     OPEN(PLACEHOLDERS, MIGRATES);
     sim->autoscaler.boot = 150 * SECOND;
     loss_scene_reclaim(&scene, 1);
-    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>4");
+    CHECK_STR(rig_play(rig, 20 * MINUTE), "migrate 4>3, comeback 3>4");
     CHECK_INT(sim_running(sim, scene.job), 4);
     CHECK_INT(sim->autoscaler.bought, 1);
 }

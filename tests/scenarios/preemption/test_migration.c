@@ -203,7 +203,7 @@ TEST(migration, a_worker_that_vanishes_is_done_without_until_there_is_room)
         sim_reclaim(scene.rig.sim, loss_scene_node(&scene, cases[i].index), 0);
         CHECK_STR(rig_play(&scene.rig, 17 * MINUTE), cases[i].resizes);
         rig_add_nodes(&scene.rig, 1, true);
-        CHECK_STR(rig_play(&scene.rig, MINUTE), cases[i].way_back);
+        CHECK_STR(rig_play(&scene.rig, 2 * MINUTE), cases[i].way_back);
         CHECK_INT(loss_scene_running(&scene), 4);
     }
 }
