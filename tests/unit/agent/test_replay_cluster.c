@@ -194,11 +194,15 @@ TEST(replay_cluster, max_slowdown_bounds_the_delay_of_a_job_that_is_always_outbi
         AUTO_BUF jobs = BUF(8 * KIB);
         buf_add_text(&jobs, JOB("long", "policy = 'p'; size = 8; work = '24h';"));
         for (int n = 0; n < MOST_JOBS - 1; n++)
-            buf_printf(&jobs, "," JOB("s%d", "policy = 'q'; work = '8h'; arrival = '%dh';"), n, n);
+            buf_printf(
+                &jobs,
+                "," JOB("s%d", "policy = 'q'; stop_time = '0s'; work = '8h'; arrival = '%dh';"), n,
+                n);
         struct outcome outcome = play(NULL, TWO_NODES, buf_text(&jobs), policies);
         hours[i] = (double)(outcome.jobs[0].ended - epoch) / HOUR;
     }
-    /* The load rises meanwhile, which makes the delay look a little smaller than it is. */
+    /* The load rises meanwhile, which makes the delay look a little smaller than it is. Slow stops
+     * would overload the cluster, and an equal share would shrink along with the job. */
     CHECK(hours[1] < 1.23 * hours[0]);
     CHECK(hours[2] > 1.3 * hours[0]);
 }
