@@ -134,7 +134,10 @@ def test_with_the_agent_dead_the_notes_command_is_enough(cluster, agent):
     restarted(cluster, before, 3)
     # The garbage collector takes the reservations with the job, and the nodes are open again.
     cluster.delete("Job", "bert", propagationPolicy="Background")
-    lab.wait_for(lambda: not reserved(cluster) and not cluster.list("Pod", "app=bert"), "all to go")
+    lab.wait_for(lambda: "keep" not in dict(reserved(cluster))
+                 and not cluster.list("Pod", "app=bert"), "them to go")
+    # What only keeps the job off a node stays until its deadline.
+    assert all(pod["spec"]["activeDeadlineSeconds"] for pod in cluster.list("Pod", RESERVATIONS))
     # The scheduler can take five minutes to try a pod again that a reservation has turned away.
     cluster.create(lab.pod("late", labels={"app": "late"}))
     cluster.wait_running("late", 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import lab
-from test_check import with_stand_ins
+from test_manual import with_stand_ins
 
 from . import snapshot
 

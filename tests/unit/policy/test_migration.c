@@ -37,12 +37,22 @@ TEST(migrate, acts_by_the_best_known_save_time)
     }
 }
 
+TEST(migrate, a_late_worker_does_not_join_a_script_that_needs_one_signal_for_all)
+{
+    TRIAL(job, MIGRATE, 4);
+    doom(&job, "rdrr", 0);
+    job.situation.regroups = true;
+    job.situation.groups[0].room_coming = 1;
+    CHECK_STR(trial_step(&job), "migrate");
+    CHECK_INT(trial_size(&job), 3);
+}
+
 TEST(migrate, a_node_on_its_way_is_waited_for_as_long_as_a_restart_takes)
 {
     for (int regroups = 0; regroups < 2; regroups++) {
-        TRIAL(job, MIGRATE, 4);
+        TRIAL(job, MIGRATE "resize_by='restart';", 4);
         doom(&job, "rdrr", 0);
-        job.situation.regroups = regroups;
+        job.situation.regroups = job.situation.restart.copes = regroups;
         job.situation.groups[0].room_coming = 1;
         CHECK_STR(trial_step(&job), "migrate");
         CHECK_HAS(trial_words(&job), "1 will wait for a node");
