@@ -297,6 +297,12 @@ bool policy_places(const struct policy *policy)
     return false;
 }
 
+bool policy_restarts(const struct policy *policy)
+{
+    return policy->on_preemption == ON_PREEMPTION_MIGRATE || policy->on_risk == ON_RISK_MIGRATE ||
+           policy->resize_by != RESIZE_BY_IN_PLACE || policy_places(policy);
+}
+
 bool policy_moves_fixed_jobs(const struct policy *policy)
 {
     return policy->on_preemption == ON_PREEMPTION_MIGRATE || policy_places(policy) ||

@@ -154,5 +154,7 @@ bool policy_scales(const struct policy *policy, enum scale_kind kind);
 bool policy_plans(const struct policy *policy);
 /* Whether any rule has a `place`. */
 bool policy_places(const struct policy *policy);
+/* Whether it may stop a job and start it again, for a notice, a resize or a `place`. */
+bool policy_restarts(const struct policy *policy);
 /* Whether it has any use for a job that can only be stopped and started. */
 bool policy_moves_fixed_jobs(const struct policy *policy);

@@ -13,6 +13,28 @@ struct step_call {
     struct catalog_call *call;
 };
 
+void kube_step_needs(const struct config *config, struct needs *needs)
+{
+    const struct setting_list *policies = &config->settings->policies;
+    for (size_t i = 0; i < policies->count; i++)
+        if (policy_restarts(policies->items[i]))
+            catalog_start_time_needs(config_values(config, &catalog_section), needs);
+}
+
+static bool may_clear_start_time(const struct job *job)
+{
+    return policy_restarts(job->policy) && !text_list_has(&job->agent->denied, JOB_STATUS_RESOURCE);
+}
+
+const char *kube_steering_lack(const struct job *job)
+{
+    if (!job->workload->steers_by_status || may_clear_start_time(job))
+        return NULL;
+    return policy_restarts(job->policy)
+               ? "gputide may not patch jobs/status; apply the role that `gputide rbac` prints"
+               : "its pod template cannot be changed in place; set resize_by = \"auto\"";
+}
+
 static json_t *placed_note(const struct step_write *write)
 {
     AUTO_JSON *note = json_deep_copy(write->step->placed);
@@ -113,6 +135,7 @@ void kube_step_apply(struct job *job, struct step_write *write)
         .pending_timeout = job->policy->pending_timeout,
         .urgent = write->urgent,
         .restores = step->type == STEP_STOP ? write->size > 0 : step->is_alternative,
+        .clears_start_time = may_clear_start_time(job),
         .contended = write->contended,
     };
     for (size_t i = 0; i < workload->groups.count; i++) {

@@ -11,6 +11,13 @@
 #include "agent/core/job.h"
 #include "agent/core/step_write.h"
 
+struct config;
+struct needs;
+
+void kube_step_needs(const struct config *config, struct needs *needs);
+/* What gputide lacks to steer a job whose kind allows it, with the fix; NULL if nothing. */
+const char *kube_steering_lack(const struct job *job);
+
 void kube_step_apply(struct job *job, struct step_write *write);
 void kube_step_check(struct job *job, struct step_write *write);
 void kube_step_cancel(struct job *job, struct step_write *write);

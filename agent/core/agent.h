@@ -43,6 +43,9 @@ struct agent {
     struct cluster *cluster;
     struct catalog *catalog;
     struct node_pools node_pools;
+    /* Each resource, as "jobs/status.batch", for which the last review found a permission missing.
+     */
+    struct text_list denied;
 
     void *modules[MODULE_COUNT]; /* each module's `self` */
     struct job *jobs;            /* by uid; walk it with agent_next_job() */

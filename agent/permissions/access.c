@@ -59,6 +59,16 @@ static void tell(struct access *self)
                                                  .next = "gputide doctor"});
 }
 
+static void publish_denied(struct agent *agent, const struct access_result *result)
+{
+    bool changed = agent->denied.count != result->lacks.count;
+    text_list_clear(&agent->denied);
+    VEC_FOREACH (lack, &result->lacks)
+        text_list_add(&agent->denied, lack->resource);
+    if (changed)
+        agent_touch_all(agent);
+}
+
 static void on_reviewed(void *context, struct access_result result)
 {
     struct access *self = context;
@@ -75,6 +85,7 @@ static void on_reviewed(void *context, struct access_result result)
         kube_retry_failed(agent->kube);
     access_result_clear(&self->result);
     self->result = result;
+    publish_denied(agent, &result);
     tell(self);
 }
 
@@ -136,6 +147,7 @@ static void stop(void *context)
     access_review_cancel(self->review);
     timer_stop(&self->next);
     access_result_clear(&self->result);
+    text_list_clear(&self->agent->denied);
     free(self->told);
 }
 

@@ -41,8 +41,10 @@ struct access_review {
 
 void access_result_clear(struct access_result *result)
 {
-    VEC_FOREACH (lack, &result->lacks)
+    VEC_FOREACH (lack, &result->lacks) {
         free(lack->text);
+        free(lack->resource);
+    }
     VEC_CLEAR(&result->lacks);
     *result = (struct access_result){0};
 }
@@ -134,11 +136,11 @@ static void note_lack(struct access_review *review, const struct role_rule *rule
         return;
     VEC_FOREACH (why, &rule->whys)
         buf_printf(&whys, "%s%s", whys.size ? " and " : "", *why);
-    AUTO_FREE char *name = full_name(rule->resource, rule->group);
+    char *name = full_name(rule->resource, rule->group);
     char *text = xasprintf("may not %s %s %s%s (needed %s)", verbs.data, name,
                            rule->namespace ? "in " : "cluster-wide",
                            rule->namespace ? rule->namespace : "", buf_text(&whys));
-    VEC_PUSH(&review->result.lacks, (struct access_lack){text, rule->optional});
+    VEC_PUSH(&review->result.lacks, (struct access_lack){text, name, rule->optional});
 }
 
 static void finish(struct access_review *review)

@@ -8,8 +8,9 @@
 struct access_review;
 
 struct access_lack {
-    char *text;    /* what may not be done, and what needs it */
-    bool optional; /* it concerns only a resource that a cluster need not have */
+    char *text;     /* what may not be done, and what needs it */
+    char *resource; /* with its group */
+    bool optional;  /* it concerns only a resource that a cluster need not have */
 };
 
 /* Empty when zeroed. */

@@ -2,6 +2,7 @@
 #include "agent/permissions/rules.h"
 
 #include "agent/actions/needs.h"
+#include "agent/backends/kube_steps.h"
 #include "agent/core/module.h"
 #include "providers/operators/catalog.h"
 
@@ -63,6 +64,7 @@ void role_gather(struct role *role, const struct config *config, bool writes)
     kube_needs(kubernetes, needs);
     catalog_needs(config_values(config, &catalog_section), needs);
     evict_needs(config, needs);
+    kube_step_needs(config, needs);
     for (int i = 0; i < MODULE_COUNT; i++)
         if (modules[i]->needs)
             modules[i]->needs(config, needs);

@@ -1,4 +1,5 @@
 /* Where a planned job could run, at what price, and how much room there is. */
+#include "agent/backends/kube_steps.h"
 #include "agent/planner/state.h"
 #include "agent/prices/prices.h"
 #include "agent/steering/selector.h"
@@ -23,6 +24,8 @@ const char *places_why_not_steered(const struct job *job, bool can_stop)
         return "its template can change only while it is suspended; set plan.suspend";
     if (!workload->can_steer && !steers_when_parked)
         return "its pod template cannot be changed; use a kind with a worker group for each pool";
+    if (kube_steering_lack(job))
+        return kube_steering_lack(job);
     if (!can_stop && !replaces_pods && !workload->restartable)
         return "its workers move only by being stopped; set min = 0, and plan.suspend if the job "
                "has a minimum of its own";
@@ -98,7 +101,7 @@ static void add_pool(struct job *job, struct place *place, const struct pool *po
 /* NULL if it cannot be steered there. A JobSet's selector can change a label, but not lose it. */
 static json_t *labels_to_reach(const struct job *job, json_t *labels)
 {
-    return job->workload->steers_when_parked
+    return job->workload->keeps_labels
                ? steered_labels_for_keeper(job->workers.groups.items[0].spec->shape->node_selector,
                                            labels)
                : json_incref(labels);

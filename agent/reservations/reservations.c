@@ -38,15 +38,9 @@ const struct reservation_settings *reservation_settings_of(const struct config *
     return ((const struct top_settings *)config_values(config, &top_section))->reservations;
 }
 
-static bool plans_restarts(const struct policy *policy)
-{
-    return policy->on_preemption == ON_PREEMPTION_MIGRATE || policy->on_risk == ON_RISK_MIGRATE ||
-           policy->resize_by != RESIZE_BY_IN_PLACE || policy_places(policy);
-}
-
 bool reservations_are_allowed(const struct config *config, const struct policy *policy)
 {
-    return reservation_settings_of(config)->enabled && plans_restarts(policy);
+    return reservation_settings_of(config)->enabled && policy_restarts(policy);
 }
 
 static void needs(const struct config *config, struct needs *needs)
@@ -72,7 +66,7 @@ static const char *find_obstacle(const struct job *job, msec now)
     const struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
     if (!reservation_settings_of(job->agent->config)->enabled)
         return "`reservations` is turned off";
-    if (!plans_restarts(job->policy))
+    if (!policy_restarts(job->policy))
         return "its policy has neither `on_preemption = \"migrate\"` nor `resize_by`";
     if (now < state->refused_until)
         return "the API server has refused a reservation";
@@ -124,7 +118,7 @@ static void observe(void *context, const struct job *job, struct evaluation *eva
     const struct job_reservations *state = job->module_state[MODULE_RESERVATIONS];
     struct situation *situation = &evaluation->situation;
     spot_room_observe(job, evaluation);
-    if (!plans_restarts(job->policy) && !restart_is_wanted(job->policy, situation))
+    if (!policy_restarts(job->policy) && !restart_is_wanted(job->policy, situation))
         return;
     const char *obstacle = find_obstacle(job, evaluation->now);
     situation->can_close_nodes = !obstacle;
@@ -169,7 +163,7 @@ static void diagnose(void *context, struct job *job, const struct evaluation *ev
 {
     (void)context;
     const char *obstacle =
-        job && plans_restarts(job->policy) ? find_obstacle(job, evaluation->now) : NULL;
+        job && policy_restarts(job->policy) ? find_obstacle(job, evaluation->now) : NULL;
     if (obstacle)
         doctor_find(doctor, VERDICT_WARNING, "restart",
                     "its nodes cannot be reserved, as %s. While other pods wait for them, gputide "

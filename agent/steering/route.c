@@ -1,4 +1,5 @@
 /* Which labels lead to a place, how much room is there, and what stands in the way. */
+#include "agent/backends/kube_steps.h"
 #include "agent/placeholders/placeholders.h"
 #include "agent/preemption/preemption.h"
 #include "agent/prices/prices.h"
@@ -147,13 +148,6 @@ static void lead_elsewhere(const struct job *job, const struct placed_job *place
         bar(route, REASON_NO_PLACE, "its nodes have no label " STEERED_ZONE);
 }
 
-/* JobSet merges a new selector into its Jobs, so a label that was set can be changed but not
- * removed. */
-static bool keeps_labels(const struct job *job)
-{
-    return job->workload->steers_when_parked;
-}
-
 /* Gives each label that a move added the value that it has where the job came from. */
 static void fill_added_labels(const struct place_note *note, json_t *labels)
 {
@@ -184,7 +178,7 @@ static void choose_labels(const struct job *job, enum place_kind to, struct plac
         route->labels = with_capacity(placed, to == PLACE_SPOT);
         route->room_labels = json_incref(route->labels);
     }
-    if (route->labels && keeps_labels(job)) {
+    if (route->labels && job->workload->keeps_labels) {
         fill_added_labels(note, route->labels);
         json_object_update(route->room_labels, route->labels);
     }
@@ -283,10 +277,12 @@ static const char *why_not_steered(const struct job *job, const struct place_rou
     if (workload->stop_by == STOP_BY_NOTHING || job->workers.groups.items[0].spec->steers_bounds)
         return "it cannot be stopped as a whole";
     if (!workload->can_steer && !workload->steers_when_parked)
-        return "its node selector cannot be changed; use a kind that allows it, such as a JobSet";
+        return "its node selector cannot be changed; use a kind that allows it, such as a Job";
+    if (kube_steering_lack(job))
+        return kube_steering_lack(job);
     if (!route->labels)
         return "no node that it could use has a label for its capacity type; add such a node";
-    if (keeps_labels(job) &&
+    if (workload->keeps_labels &&
         (steered_labels_drop(present, route->labels) || !can_be_undone(job, route->labels)))
         return "a JobSet's selector cannot lose a label; give the spot and the on-demand nodes one "
                "capacity label, and select by that";

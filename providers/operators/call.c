@@ -159,7 +159,11 @@ static void on_reply(void *context, const json_t *body, const struct error *erro
         text_equal(write->name, record->cached->unsure_name))
         record->cached->unsure = NULL;
 
-    if (error && !write->best_effort) {
+    if (write->prepares && !error && write[1].verb == KUBE_MERGE_PATCH)
+        json_set_text(json_at(write[1].body, "metadata"), "resourceVersion",
+                      json_text_at(body, "metadata.resourceVersion"));
+
+    if (error && !write->best_effort && !(write->prepares && is_refusal(error))) {
         /* A JSON patch that no longer fits its object is refused before the version is looked at.
          */
         if (write->verb == KUBE_JSON_PATCH && error->class == ERROR_INVALID) {

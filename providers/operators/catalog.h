@@ -12,6 +12,9 @@ struct needs;
 extern const struct section catalog_section;
 /* `settings` are the values of catalog_section. */
 void catalog_needs(const void *settings, struct needs *needs);
+/* What a resize needs if it `clears_start_time`. */
+void catalog_start_time_needs(const void *settings, struct needs *needs);
+#define JOB_STATUS_RESOURCE "jobs/status.batch"
 
 enum suspension {
     SUSPENSION_KEEP,
@@ -28,8 +31,9 @@ struct resize {
     json_t *node_selector;      /* to merge into the pod template; usually NULL */
     enum suspension suspension; /* when it begins, `sizes` are ignored */
     msec pending_timeout;
-    bool urgent;   /* it answers a reclaim notice */
-    bool restores; /* it stops a job for a restart, or starts it as gputide found it */
+    bool urgent;            /* it answers a reclaim notice */
+    bool restores;          /* it stops a job for a restart, or starts it as gputide found it */
+    bool clears_start_time; /* of a batch Job that it resumes, through the Job's status */
     /* The last try lost a conflict. This one is not to fail merely because the status changes. */
     bool contended;
 };

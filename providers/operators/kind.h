@@ -67,6 +67,7 @@ struct details {
     bool gang_follows, gang_warned;
     int64_t generation; /* 0 if it has none */
     bool has_annotations;
+    bool has_start_time;
     bool may_restart;  /* by gputide/restartable */
     bool said_elastic; /* by gputide/elastic */
     bool elastic_under_kueue;

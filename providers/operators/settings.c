@@ -139,3 +139,10 @@ void catalog_needs(const void *settings, struct needs *needs)
     need(needs, &definitions_resource, "", "list watch", false,
          "to notice an operator that is installed later");
 }
+
+void catalog_start_time_needs(const void *settings, struct needs *needs)
+{
+    if (catalog_settings_enable(settings, &batch_job_kind))
+        need(needs, &batch_job_kind.resource, "/status", "patch", true,
+             "to clear the start time of a Job that is restarted");
+}

@@ -85,6 +85,8 @@ struct workload {
     bool restartable;        /* it is never resized, but may be stopped and started */
     char *why_fixed;         /* the first sign that it cannot be resized; else NULL */
     bool steers_when_parked; /* `can_steer` holds only then */
+    bool keeps_labels;       /* its node selector can change a label, but not lose it */
+    bool steers_by_status;   /* only with a resize that `clears_start_time` */
     bool parked; /* suspended by a resize: it is ready, has size 0, and resumes when it grows */
     int epochs;  /* that its command line asks for; 0 if that does not show */
     struct own_progress progress;

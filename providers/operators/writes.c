@@ -186,6 +186,16 @@ struct write *writes_patch_job(struct writes *writes, enum kube_verb verb,
     return write;
 }
 
+struct write *writes_prepare_status(struct writes *writes, const struct workload *workload,
+                                    const struct resize *resize)
+{
+    struct write *write = writes_patch_job(writes, KUBE_MERGE_PATCH, workload,
+                                           &(struct resize){.contended = resize->contended});
+    write->subresource = "status";
+    write->prepares = true;
+    return write;
+}
+
 struct write *writes_patch(struct writes *writes, enum kube_verb verb,
                            const struct relation *companion, const json_t *object)
 {

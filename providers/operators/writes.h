@@ -14,7 +14,8 @@ struct write {
     bool has_annotations;
     bool trial;
     bool best_effort; /* the change stands even if this one fails */
-    char *inquiry;    /* the outcome is kept as view->answer, with this as its "about" */
+    bool prepares; /* the next is for the version that this makes, and goes even if it is refused */
+    char *inquiry; /* the outcome is kept as view->answer, with this as its "about" */
     const char *kept; /* of a trial: the path of what is kept as the answer's "reply" */
 };
 
@@ -34,6 +35,9 @@ void writes_clear(struct writes *writes);
  */
 struct write *writes_patch_job(struct writes *writes, enum kube_verb verb,
                                const struct workload *workload, const struct resize *resize);
+/* The same for its status, without annotations. A merge patch of the job must follow. */
+struct write *writes_prepare_status(struct writes *writes, const struct workload *workload,
+                                    const struct resize *resize);
 /* Of all that a contended resize tests in place of the job's version. Never 0. */
 uint64_t writes_tested_digest(const struct workload *workload);
 /* Asks whether the API server would accept a JSON patch. The outcome becomes view->answer. */

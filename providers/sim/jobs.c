@@ -83,6 +83,14 @@ static int pods_wanted(const struct sim_job *job)
     return job->suspended ? 0 : job->size;
 }
 
+static void note_start(struct sim *sim, const struct sim_job *job)
+{
+    const json_t *object = sim_job_object(sim, job);
+    if (object && !job->suspended && !json_at(object, "status.startTime"))
+        sim_server_merge(&sim->server, kind_of(job)->plural, SIM_NAMESPACE, job->name,
+                         json_pack("{s{so}}", "status", "startTime", sim_now_text(sim)));
+}
+
 void sim_reconcile_jobs(struct sim *sim)
 {
     struct sim_pod *pod;
@@ -94,6 +102,8 @@ void sim_reconcile_jobs(struct sim *sim)
         for (int index = 0; index < pods_wanted(job); index++)
             if (!sim_worker(sim, job, index))
                 add_worker(sim, job, index);
+        if (job->kind == SIM_JOB)
+            note_start(sim, job);
         if (job->kind == SIM_STATEFUL_SET && sim_job_object(sim, job))
             roll_update(sim, job);
     }

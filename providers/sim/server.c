@@ -232,8 +232,12 @@ static json_t *change_object(struct sim_server *server, const struct kube_reques
             server->evicted(server->context, request->name);
         return json_object();
     }
-    if (request->subresource || request->verb != KUBE_MERGE_PATCH)
+    if ((request->subresource && !text_equal(request->subresource, "status")) ||
+        request->verb != KUBE_MERGE_PATCH)
         return refuse(error, ERROR_INVALID, "the simulator takes only merge patches and evictions");
+    if (text_equal(plural, "jobs") && json_at(request->body, "spec.template") &&
+        json_at(existing, "status.startTime"))
+        return refuse(error, ERROR_INVALID, "spec.template: field is immutable");
     if (request->trial)
         return merged(existing, request->body);
     AUTO_JSON *before = json_incref((json_t *)existing);

@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+#define START_TIME "status.startTime"
+
 /* It fails as soon as it is left with only indexes that have failed for good, such as "0-2". */
 static int least_with_work(const json_t *job)
 {
@@ -83,13 +85,30 @@ static void read_job(struct workload *workload, const struct view *view)
 {
     batch_job_read(workload, view->object);
     reading_suspension(workload, view->object, "spec.suspend");
+    workload->steers_when_parked = workload->steers_by_status = true;
+    workload->details->has_start_time = json_text_at(view->object, START_TIME);
+}
+
+/*
+ * The API server lets a Job's node selector change only while the Job has no start time. Some
+ * releases also refuse the status of a Job that was resumed with its old start time. The
+ * controller sets a new one on resuming in any case.
+ */
+static void clear_start_time(const struct workload *workload, const struct resize *resize,
+                             struct writes *writes)
+{
+    write_set(writes_prepare_status(writes, workload, resize), json_null(), START_TIME);
 }
 
 static bool write_job(const struct workload *workload, const struct view *view,
                       const struct resize *resize, struct writes *writes, struct error *error)
 {
     (void)view, (void)error;
+    if (resize->clears_start_time && resize->suspension == SUSPENSION_END &&
+        workload->details->has_start_time)
+        clear_start_time(workload, resize, writes);
     struct write *patch = writes_patch_job(writes, KUBE_MERGE_PATCH, workload, resize);
+    write_steering(patch, resize, &workload->groups.items[0], "spec.template");
     write_suspension(patch, resize, "spec.suspend");
     if (resize->suspension != SUSPENSION_BEGIN && !workload->restartable)
         batch_job_write(patch, &workload->groups.items[0], resize->sizes[0]);
@@ -101,7 +120,7 @@ const struct job_kind batch_job_kind = {
     .api_version = "batch/v1",
     .api_kind = "Job",
     .resource = {"batch", "v1", "jobs"},
-    .paths = (const char *const[]){BATCH_JOB_PATHS, NULL},
+    .paths = (const char *const[]){BATCH_JOB_PATHS, START_TIME, NULL},
     .index_label = COMPLETION_INDEX,
     .owns_pods = true,
     .kueue_resizes = true,

@@ -137,7 +137,8 @@ static void read_job_set(struct workload *workload, const struct view *view)
         read_probe(workload, view->answer);
     reading_size_field(workload, object, "spec.replicatedJobs[].template.spec.parallelism");
     reading_suspension(workload, object, "spec.suspend");
-    workload->steers_when_parked = true;
+    /* JobSet merges a new selector into those of its Jobs. */
+    workload->steers_when_parked = workload->keeps_labels = true;
 }
 
 static void read_fixed(struct workload *workload, const struct view *view)

@@ -102,6 +102,7 @@ static void read_train_job(struct workload *workload, const struct view *view)
     if (view->enforcing && lacks_permission(view->answer))
         reading_no_stop(workload, "gputide may not patch TrainJobs" APPLY_ROLE);
     workload->steers_when_parked = json_at(object, PATCHES) || takes_patches(view->answer);
+    workload->keeps_labels = true;
 }
 
 static void steer_replicated_job(json_t *jobs, const char *name, const json_t *changes)

@@ -9,6 +9,7 @@
 /* Moves bert from on-demand to spot, once it has a goal. */
 #define MOVE                                                                                       \
     POLICY("min = 0; sizes = [0, 4]; growth = 'fit'; on_preemption = 'alert';"                     \
+           "resize_by = 'auto';"                                                                   \
            "plan = { steer = true; suspend = true; scaling = 1; };"                                \
            "rules = ({ name = 'deadline'; scale = 'plan'; });")
 #define SCENE CLEANUP(scene_clear) struct scene

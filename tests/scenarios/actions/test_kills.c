@@ -99,9 +99,6 @@ static bool kill_at(const struct action_case *action, enum sim_kind kind, enum r
 static void kill_at_each_step(struct action_case action)
 {
     for (enum sim_kind kind = 0; kind < SIM_KINDS; kind++) {
-        /* A Job's template cannot be changed. */
-        if (action.moves && kind == SIM_JOB)
-            continue;
         for (enum recovery recovery = 0; recovery < RECOVERIES; recovery++) {
             int step = 1;
             while (kill_at(&action, kind, recovery, step))

@@ -128,8 +128,10 @@ TEST(restarts, a_stop_that_hangs_or_a_refused_start_leaves_it_as_it_was_with_one
                 &scene, receiver.config,
                 hangs ? POLICY("resize_by = 'auto'; max = 3;")
                       : POLICY("resize_by = 'auto'; scale_in_interval = '1m';" TO(3))));
+            /* A Job's start time is cleared first. */
             scene.rig.host.refusals[0] =
-                (struct refusal){KUBE_MERGE_PATCH, plurals[kind], ERROR_INVALID, .times = !hangs};
+                (struct refusal){KUBE_MERGE_PATCH, plurals[kind], ERROR_INVALID, .times = !hangs,
+                                 .skip = kind == SIM_JOB};
             CHECK_STR(
                 receiver_play(&receiver, 4 * MINUTE),
                 "firing critical write-failed: it goes on as it was, and the next restart waits\n");

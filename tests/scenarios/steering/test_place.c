@@ -100,10 +100,10 @@ static void reclaim_spot(struct scene *scene, msec notice)
 
 TEST(place, a_job_goes_to_on_demand_and_gets_its_own_selector_back)
 {
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 2 * SIM_KINDS; i++) {
         SCENE scene;
         const char *own = i % 2 ? "SPOT" : NULL;
-        add_job(&scene, i < 2 ? SIM_PYTORCH_JOB : SIM_STATEFUL_SET, own, 2);
+        add_job(&scene, (enum sim_kind)(i / 2), own, 2);
         REQUIRE(by_the_clock(&scene, ENFORCE, "", "on-demand"));
         CHECK_STR(rig_play(&scene.rig, 45 * MINUTE), "");
         CHECK_STR(rig_play(&scene.rig, HOUR), "place 2>2");
@@ -225,13 +225,12 @@ TEST(place, workers_that_are_slow_to_start_are_not_moved)
 
 TEST(place, a_place_that_cannot_be_had_is_named_and_the_job_runs_on)
 {
-    for (int i = 0; i < 3; i++) {
+    for (int i = 0; i < 2; i++) {
         SCENE scene;
-        add_job(&scene, i == 2 ? SIM_JOB : SIM_PYTORCH_JOB, "SPOT", i == 2 ? 2 : 0);
+        add_job(&scene, SIM_PYTORCH_JOB, "SPOT", 0);
         REQUIRE(by_the_clock(&scene, i == 1 ? ENFORCE ASKS : ENFORCE, "", "on-demand"));
         rig_play(&scene.rig, MINUTE);
-        check_told(&scene, i == 2 ? "its node selector cannot be changed"
-                                  : "no node could take its workers with " CAPACITY "=ON_DEMAND");
+        check_told(&scene, "no node could take its workers with " CAPACITY "=ON_DEMAND");
         CHECK_STR(rig_play(&scene.rig, 2 * HOUR), "");
         CHECK_INT(running_on(&scene, true), 2);
         CHECK(is_alerting(&scene));

@@ -2,11 +2,13 @@
 
 import lab
 import pytest
-from operators import TRAIN_JOB, controller_for, real_controller
-from operators.story import Story, explained
+from lab.objects import timestamp
+from operators import KINDS, TRAIN_JOB, controller_for, real_controller
+from operators.story import Story, explained, uids
 
-from test_kind_restarts import CASES
+import test_kind_restarts
 
+CASES = test_kind_restarts.CASES | {"job": test_kind_restarts.fixed(KINDS["job"])}
 CAPACITY = "eks.amazonaws.com/capacityType"
 ON_DEMAND = {"name": "calm", "place": "on-demand"}
 
@@ -22,7 +24,7 @@ def wait_until_on(story, capacity):
 
 
 @pytest.mark.parametrize("case", [name for name in CASES if name in (
-    "trainjob", "fixed-jobset", "pytorchjob-with-master")])
+    "job", "trainjob", "fixed-jobset", "pytorchjob-with-master")])
 def test_a_job_of_fixed_size_goes_to_on_demand_and_back(case, cluster, proxy, agent):
     kind, build = CASES[case]
     cluster.add_nodes(2)
@@ -42,10 +44,36 @@ def test_a_job_of_fixed_size_goes_to_on_demand_and_back(case, cluster, proxy, ag
         agent.restart()
         after = wait_until_on(story, "SPOT")
         # JobSet never takes a label out of its Jobs' selectors.
-        own = {CAPACITY: "SPOT"} if "pytorch" not in case else None
+        own = {CAPACITY: "SPOT"} if case in ("trainjob", "fixed-jobset") else None
         assert after[0]["spec"].get("nodeSelector") == own
         assert "gputide/placed" not in cluster.get(kind.api, "bert")["metadata"]["annotations"]
         assert not any(child["status"].get("failed") for child in cluster.list("Job"))
+
+
+def test_a_job_is_not_stopped_for_a_move_that_the_role_forbids(cluster, proxy, agent, monkeypatch):
+    monkeypatch.setenv("GPUTIDE_WITHOUT_RULE", "jobs/status.batch")
+    cluster.add_nodes(2)
+    story = Story(KINDS["job"], cluster, proxy, agent, rules=[ON_DEMAND])
+    agent.start(story.config)
+    lab.wait_for(lambda: agent.json("status")["missing_permissions"], "the review")
+    cluster.create(CASES["job"][1]("bert", 2))
+    before = story.workers(2)
+    cluster.add_nodes(2, spot=False)
+    assert "may not patch jobs/status" in explained(agent, "bert", "no-place")["message"]
+    assert uids(story.workers(2)) == uids(before)
+
+
+def test_a_restarted_job_shows_as_running(cluster, proxy, agent):
+    """Kubernetes 1.34.0 refuses the status of a Job that is resumed with its old start time."""
+    cluster.add_nodes(3)
+    story = Story(KINDS["job"], cluster, proxy, agent, size=2, resize_by="restart")
+    cluster.create(lab.indexed_job("bert", 3))
+    before = story.workers(3)
+    first = cluster.get("Job", "bert")["status"]["startTime"]
+    lab.wait_for(lambda: timestamp() > first, "a later second")
+    agent.start(story.config)
+    assert not uids(story.workers(2)) & uids(before)
+    lab.wait_for(lambda: cluster.get("Job", "bert")["status"].get("ready") == 2, "its status")
 
 
 if real_controller(TRAIN_JOB.program):

@@ -216,6 +216,34 @@ TEST(kinds, a_train_job_is_steered_only_while_stopped_and_beside_other_managers)
               "'template':{'spec':{'template':{'spec':{'nodeSelector':{'zone':'b'}");
 }
 
+TEST(kinds, a_job_loses_its_start_time_before_it_is_resumed_and_steered)
+{
+    AUTO_BENCH *bench = bench_new(NULL, NULL);
+    AUTO_JSON *selector = quoted_json("{'zone':'b'}");
+    PUT(bench, JOBS,
+        "{" NOTED(SAYS_ELASTIC) ",'status':{'startTime':'2026-01-01T00:00:00Z'}," INDEXED_SPEC(
+            "") "}");
+    struct resize start = {.sizes = {4}, .clears_start_time = true};
+    CHECK(!STOP(bench));
+    bench_requests(bench);
+    CHECK(!bench_resize(bench, (struct resize){.sizes = {4}}));
+    CHECK(!strstr(bench_requests(bench), "startTime"));
+
+    /* A role from before must not leave it stopped. */
+    CHECK(!STOP(bench));
+    bench_refuse(bench, ERROR_DENIED);
+    CHECK(!bench_resize(bench, start));
+    CHECK(!bench_job(bench, "bert")->parked);
+
+    CHECK(!STOP(bench));
+    bench_requests(bench);
+    start.node_selector = selector;
+    CHECK(!bench_resize(bench, start));
+    const char *cleared = strstr(bench_requests(bench), "'status':{'startTime':null}");
+    REQUIRE(cleared);
+    CHECK_HAS(cleared, "'nodeSelector':{'zone':'b'}");
+}
+
 TEST(kinds, a_train_job_is_left_alone_until_the_role_lets_gputide_patch_it)
 {
     AUTO_BENCH *bench = bench_new(NULL, NULL);
