@@ -211,11 +211,17 @@ static void fail(struct change *change, const struct error *error)
              error->class == ERROR_INVALID || error->class == ERROR_DENIED);
 }
 
+static void expect_late_write(const struct change *change)
+{
+    const struct decision *decision = &change->intent.decision;
+    if (decision->action == ACTION_RESIZE && !decision->by_restart)
+        change->job->unanswered = decision_summary_of(decision);
+}
+
 static void on_checked(void *context, const struct error *error)
 {
     struct change *change = context;
     struct job *job = change->job;
-    const struct decision *decision = &change->intent.decision;
     change->intent.write.call = NULL;
     if (!error) {
         succeed(change, agent_now(job->agent));
@@ -223,8 +229,7 @@ static void on_checked(void *context, const struct error *error)
         timer_start(&change->timer,
                     retry_delay(&change->retry, error, loop_random(job->agent->env.loop)));
     } else {
-        if (decision->action == ACTION_RESIZE && !decision->by_restart)
-            job->unanswered = decision_summary_of(decision);
+        expect_late_write(change);
         if (change->dropped)
             miss(change, CHANGE_DROPPED, change->dropped, false);
         else
@@ -253,6 +258,9 @@ static void on_written(void *context, const struct error *error)
         change->failure = *error;
         check(change);
     } else {
+        /* When a connection breaks, the write is sent again, and only the repeat may be refused. */
+        if (error->class != ERROR_CONFLICT)
+            expect_late_write(change);
         fail(change, error);
     }
 }

@@ -127,6 +127,21 @@ TEST(writes, a_write_that_conflicts_with_its_own_repeat_counts_as_made)
     CHECK_INT(rig.sim->jobs->size, 5);
 }
 
+TEST(writes, a_write_whose_repeat_is_refused_counts_as_made)
+{
+    static const enum error_class classes[] = {ERROR_DENIED, ERROR_THROTTLED, ERROR_INVALID};
+    for (size_t i = 0; i < COUNT_OF(classes); i++) {
+        RIG rig;
+        REQUIRE(set_up(&rig, ENFORCE(MORE)));
+        rig.host.refusals[0] = refusing(KUBE_MERGE_PATCH, classes[i], 1);
+        rig.host.refusals[0].lands = true;
+        play(&rig, 10 * MINUTE);
+        CHECK_INT(host_count(&rig.host, "resized 4 -> 5"), 1);
+        CHECK_INT(host_count(&rig.host, "another host"), 0);
+        CHECK(!is_alarmed(&rig));
+    }
+}
+
 TEST(writes, a_few_conflicts_cost_no_time_and_endless_ones_back_off_and_alert)
 {
     RIG rig;
