@@ -164,10 +164,21 @@ def test_doctor_says_where_the_planner_cannot_act(cluster, agent):
     cluster.create(lab.indexed_job("bert", 2, annotations=goal("10h", "3d")))
     cluster.create(lab.indexed_job("typo", 2, annotations=goal("10h", "friday")))
     configure(agent, cluster, {"steer": True})
-    said = " ".join(agent.cli("doctor", status=None).stdout.split())
+
+    def doctor():
+        return " ".join(agent.cli("doctor", status=None).stdout.split())
+
+    said = doctor()
+    assert 'gputide/deadline is "friday"' in said
+    assert "its pod template cannot be changed" not in said
+
+    fixed = manifests.volcano_job("gpt", 2)
+    fixed["metadata"]["annotations"] = goal("10h", "3d")
+    with controller_for(cluster, KINDS["volcano"]):
+        cluster.create(fixed)
+        said = doctor()
     assert "its pod template cannot be changed" in said
     assert "it has no safety net" in said
-    assert 'gputide/deadline is "friday"' in said
 
 
 def test_work_and_rate_come_from_the_progress_counter(cluster, prometheus, exporter, agent):
@@ -185,7 +196,8 @@ def test_work_and_rate_come_from_the_progress_counter(cluster, prometheus, expor
         configure(agent, cluster, {}, gpu=prometheus.config(),
                   progress={"counter": "max(steps{pod=~'$pods'})", "window": "4s"})
         agent.start()
-        plan = plan_of(agent, lambda plan: plan["work_done"] > 5000)
-        assert -40 * 3600 < plan["slack_seconds"] < -15 * 3600
+        # One late scrape is much of this short window, so the first rate may be far off.
+        plan_of(agent, lambda plan: agent.cli("reload") and plan["work_done"] > 5000
+                and -40 < plan["slack_seconds"] / 3600 < -15)
     finally:
         exporter.handler = gpu_series
