@@ -19,6 +19,25 @@ CONTROLLERS = ("job", "statefulset", "deployment", "replicaset", "garbagecollect
                "ttl-after-finished", "serviceaccount-token")
 PROGRAMS = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 
+# etcd wakes each watch cache every second, so kinds that gputide does not watch go without one.
+UNCACHED = {
+    "": "configmaps endpoints limitranges persistentvolumeclaims persistentvolumes podtemplates "
+        "replicationcontrollers secrets serviceaccounts services",
+    ".admissionregistration.k8s.io":
+        "mutatingwebhookconfigurations validatingadmissionpolicies "
+        "validatingadmissionpolicybindings validatingwebhookconfigurations",
+    ".apiregistration.k8s.io": "apiservices",
+    ".apps": "controllerrevisions daemonsets",
+    ".batch": "cronjobs",
+    ".certificates.k8s.io": "certificatesigningrequests",
+    ".discovery.k8s.io": "endpointslices",
+    ".flowcontrol.apiserver.k8s.io": "flowschemas prioritylevelconfigurations",
+    ".networking.k8s.io": "ingressclasses ingresses ipaddresses networkpolicies servicecidrs",
+    ".node.k8s.io": "runtimeclasses",
+    ".storage.k8s.io": "csidrivers csinodes csistoragecapacities storageclasses "
+                       "volumeattachments volumeattributesclasses",
+}
+
 
 class ControlPlane:
     """Ready once constructed. Without `controllers` no controller manager runs."""
@@ -54,6 +73,8 @@ class ControlPlane:
             return
         tokens = self.folder / "tokens.csv"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
+        uncached = ",".join(f"{plural}{group}#0" for group, plurals in UNCACHED.items()
+                            for plural in plurals.split())
         self._run(
             "kube-apiserver", f"--etcd-servers={self.etcd_url}", f"--secure-port={self.port}",
             "--bind-address=127.0.0.1", "--advertise-address=127.0.0.1",
@@ -66,6 +87,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={self._signing.key}",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--enable-admission-plugins=ExtendedResourceToleration",
+            f"--watch-cache-sizes={uncached}",
             "--enable-priority-and-fairness=false", "--profiling=false", *self._api_flags,
         ).wait_until(self._api_ready)
         if self._scheduler:
