@@ -120,6 +120,11 @@ class Bench:
         self._cleanup.callback(plane.close)
         return lab.Cluster(plane)
 
+    def remove_jobs(self, jobs: list[str], size: int) -> None:
+        pods = [f"{job}-{i}" for job in jobs for i in range(size)]
+        for kind, names in (("Job", jobs), ("Pod", pods)):
+            in_parallel(lambda name: self.cluster.delete(kind, name, gracePeriodSeconds=0), names)
+
     def add_job(self, name: str, nodes: list[str]) -> None:
         """An Indexed Job with one running worker on each of the nodes."""
         uid = self.cluster.create(objects.job(name, len(nodes)))["metadata"]["uid"]

@@ -13,6 +13,7 @@ def idle(bench: Bench) -> list[Row]:
     bench.add_job("only", bench.cluster.add_nodes(2))
     with Run(bench.cluster.kubeconfig) as run:
         used = megabytes(run.process)
+    bench.remove_jobs(["only"], 2)
     return [Row("Memory with one job", f"{used:.1f} MB", target="under 20 MB", met=used < 20)]
 
 

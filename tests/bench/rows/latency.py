@@ -36,9 +36,8 @@ class Fleet:
                                         for job, node in places))
 
     def remove(self) -> None:
-        for kind, names in (("Job", self.jobs), ("Node", self.doomed),
-                            ("Pod", [f"{job}-{i}" for job in self.jobs for i in (0, 1)])):
-            in_parallel(lambda name: self.cluster.delete(kind, name, gracePeriodSeconds=0), names)
+        self.bench.remove_jobs(self.jobs, 2)
+        in_parallel(lambda node: self.cluster.delete("Node", node), self.doomed)
 
     def compare(self, rounds: int, load: Any = contextlib.nullcontext,
                 **settings: Any) -> tuple[list[float], list[float]]:

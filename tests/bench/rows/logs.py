@@ -47,9 +47,9 @@ def follow(bench: Bench) -> list[Row]:
             reads = logs.reads
             share, used = measure(run)
             reads = logs.reads - reads
-            assert f"progress found in {len(jobs)} of" in run.agent.cli("status").stdout
-    for kind, names in (("Job", jobs), ("Pod", [f"{job}-{i}" for job in jobs for i in (0, 1)])):
-        in_parallel(lambda name: cluster.delete(kind, name, gracePeriodSeconds=0), names)
+            said = run.agent.cli("status").stdout
+            assert f"progress found in {len(jobs)} of" in said, said[-2000:]
+    bench.remove_jobs(jobs, 2)
     return [Row(f"Reading the logs of {len(jobs):,} jobs, at {reads / seconds:.0f} reads a second",
                 f"{share:.1f}% of a core", target="under 5%", met=share < 5),
             Row("The same, added to the peak memory", f"{used - plain:.1f} MB",

@@ -89,8 +89,7 @@ def open_tabs(bench: Bench) -> list[Row]:
                 shares.append((loop_seconds(run.process) - before) / 10)
         fleet.restore()
     fleet.remove()
-    for kind, suffix in (("Job", ""), ("Pod", "-0")):
-        in_parallel(lambda name: cluster.delete(kind, name + suffix, gracePeriodSeconds=0), others)
+    bench.remove_jobs(others, 1)
 
     name = f"Notice to resize, {len(others) + len(fleet.jobs):,} jobs and {TABS} tabs"
     return [pair(f"{name}, p50", statistics.median(spans[True]), "no tab",
