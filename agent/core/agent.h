@@ -43,8 +43,7 @@ struct agent {
     struct cluster *cluster;
     struct catalog *catalog;
     struct node_pools node_pools;
-    /* Each resource, as "jobs/status.batch", for which the last review found a permission missing.
-     */
+    /* Each resource, as "jobs/status.batch", that lacked a permission at the last review. */
     struct text_list denied;
 
     void *modules[MODULE_COUNT]; /* each module's `self` */

@@ -40,12 +40,14 @@ static void tell(struct access *self)
 {
     static const char granted[] = "every permission is granted";
     AUTO_FREE char *missing = self->result.lacks.count ? sum_up(&self->result) : NULL;
-    if (!text_equal(missing, self->told))
+    if (!text_equal(missing, self->told)) {
         log_entry_add(self->agent, &(struct log_entry){.type = ENTRY_NOTICE,
                                                        .reason = REASON_PERMISSION_MISSING,
                                                        .subject = "permissions",
                                                        .message = missing ? missing : granted,
                                                        .warning = missing});
+        agent_touch_all(self->agent);
+    }
     text_replace(&self->told, missing);
     if (!missing)
         alert_resolve(self->agent, ALERT_KEY, granted);
@@ -57,16 +59,6 @@ static void tell(struct access *self)
                                                  .cause = missing,
                                                  .action = "what needs them will fail",
                                                  .next = "gputide doctor"});
-}
-
-static void publish_denied(struct agent *agent, const struct access_result *result)
-{
-    bool changed = agent->denied.count != result->lacks.count;
-    text_list_clear(&agent->denied);
-    VEC_FOREACH (lack, &result->lacks)
-        text_list_add(&agent->denied, lack->resource);
-    if (changed)
-        agent_touch_all(agent);
 }
 
 static void on_reviewed(void *context, struct access_result result)
@@ -85,7 +77,9 @@ static void on_reviewed(void *context, struct access_result result)
         kube_retry_failed(agent->kube);
     access_result_clear(&self->result);
     self->result = result;
-    publish_denied(agent, &result);
+    text_list_clear(&agent->denied);
+    VEC_FOREACH (lack, &result.lacks)
+        text_list_add(&agent->denied, lack->resource);
     tell(self);
 }
 

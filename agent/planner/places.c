@@ -24,8 +24,9 @@ const char *places_why_not_steered(const struct job *job, bool can_stop)
         return "its template can change only while it is suspended; set plan.suspend";
     if (!workload->can_steer && !steers_when_parked)
         return "its pod template cannot be changed; use a kind with a worker group for each pool";
-    if (kube_steering_lack(job))
-        return kube_steering_lack(job);
+    const char *lack = kube_steering_lack(job);
+    if (lack)
+        return lack;
     if (!can_stop && !replaces_pods && !workload->restartable)
         return "its workers move only by being stopped; set min = 0, and plan.suspend if the job "
                "has a minimum of its own";

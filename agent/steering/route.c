@@ -278,8 +278,9 @@ static const char *why_not_steered(const struct job *job, const struct place_rou
         return "it cannot be stopped as a whole";
     if (!workload->can_steer && !workload->steers_when_parked)
         return "its node selector cannot be changed; use a kind that allows it, such as a Job";
-    if (kube_steering_lack(job))
-        return kube_steering_lack(job);
+    const char *lack = kube_steering_lack(job);
+    if (lack)
+        return lack;
     if (!route->labels)
         return "no node that it could use has a label for its capacity type; add such a node";
     if (workload->keeps_labels &&
