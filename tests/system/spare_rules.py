@@ -82,9 +82,9 @@ VERB_NEEDED_BY = {
         "jobs/test_reservations.py::test_three_pods_wait_and_the_job_keeps_four_nodes_of_four"
     for verb in ("create", "delete")}
 ADOPTION = "jobs/test_placeholders.py::test_a_restarted_agent_adopts_a_placeholder_and_protects"
+VERB_NEEDED_BY |= {"jobs.batch=create": ADOPTION, "pods=patch": ADOPTION}
 VERB_NEEDED_BY["jobs/status.batch=patch"] = (
     "jobs/test_place.py::test_a_job_of_fixed_size_goes_to_on_demand_and_back[job]")
-VERB_NEEDED_BY |= {"jobs.batch=create": ADOPTION, "pods=patch": ADOPTION}
 if karpenter.AVAILABLE:
     VERB_NEEDED_BY["nodeclaims.karpenter.sh=list"] = (
         "jobs/test_real_placeholders.py::test_protection_turns_a_drain_into_a_migration[drift]")

@@ -3,7 +3,7 @@
 import lab
 import pytest
 from lab.objects import timestamp
-from operators import KINDS, TRAIN_JOB, controller_for, real_controller
+from operators import KINDS, TRAIN_JOB, controller_for, manifests, real_controller
 from operators.story import Story, explained, uids
 
 import test_kind_restarts
@@ -61,6 +61,19 @@ def test_a_job_is_not_stopped_for_a_move_that_the_role_forbids(cluster, proxy, a
     cluster.add_nodes(2, spot=False)
     assert "may not patch jobs/status" in explained(agent, "bert", "no-place")["message"]
     assert uids(story.workers(2)) == uids(before)
+
+
+def test_a_kind_that_cannot_be_steered_is_named_and_runs_on(cluster, proxy, agent):
+    cluster.add_nodes(2)
+    story = Story(KINDS["volcano"], cluster, proxy, agent, rules=[ON_DEMAND])
+    with controller_for(cluster, KINDS["volcano"]):
+        cluster.create(manifests.volcano_job("bert", 2))
+        before = story.workers(2)
+        cluster.add_nodes(2, spot=False)
+        agent.start(story.config)
+        told = explained(agent, "bert", "no-place")["message"]
+        assert "its node selector cannot be changed" in told
+        assert uids(story.workers(2)) == uids(before)
 
 
 def test_a_restarted_job_shows_as_running(cluster, proxy, agent):

@@ -171,13 +171,16 @@ def test_doctor_says_where_the_planner_cannot_act(cluster, agent):
     said = doctor()
     assert 'gputide/deadline is "friday"' in said
     assert "its pod template cannot be changed" not in said
+    assert "set plan.suspend" in said
+    configure(agent, cluster, {"steer": True, "suspend": True})
+    assert 'cannot be changed in place; set resize_by = "auto"' in doctor()
 
     fixed = manifests.volcano_job("gpt", 2)
     fixed["metadata"]["annotations"] = goal("10h", "3d")
     with controller_for(cluster, KINDS["volcano"]):
         cluster.create(fixed)
         said = doctor()
-    assert "its pod template cannot be changed" in said
+    assert "its pod template cannot be changed; use a kind" in said
     assert "it has no safety net" in said
 
 
